@@ -1,0 +1,1 @@
+"""Evaluations that need only a server's URL."""

@@ -1,0 +1,1 @@
+"""Remembers and judges: records, bundles, the index, diagnosis, states, imports, the report."""

@@ -1,0 +1,42 @@
+"""The home folder: where bundles, hunts, the index and the report live."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from flaky_tracker.bundle import Bundle
+
+
+@dataclass(frozen=True)
+class Home:
+    folder: Path
+
+    @classmethod
+    def locate(cls, given: Path | None = None) -> "Home":
+        """`--home`, else `NIGHTOWL_HOME`, else `./.nightowl`."""
+        folder = given or Path(os.environ.get("NIGHTOWL_HOME") or ".nightowl")
+        return cls(folder.expanduser().absolute())
+
+    @property
+    def bundles_folder(self) -> Path:
+        return self.folder / "bundles"
+
+    @property
+    def hunts_folder(self) -> Path:
+        return self.folder / "hunts"
+
+    @property
+    def report_folder(self) -> Path:
+        return self.folder / "report"
+
+    @property
+    def index_path(self) -> Path:
+        return self.folder / "index.sqlite"
+
+    def bundle(self, bundle_id: str) -> Bundle:
+        return Bundle(self.bundles_folder / bundle_id)
+
+    def bundles(self) -> list[Bundle]:
+        """Oldest first. A folder whose name begins with a dot is still being written."""
+        plans = self.bundles_folder.glob("[!.]*/plan.json")
+        return [Bundle(plan.parent) for plan in sorted(plans)]

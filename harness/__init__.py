@@ -1,0 +1,1 @@
+"""Runs things: the matrix, engines, checks, hunts and the command line."""

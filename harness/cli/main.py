@@ -1,0 +1,72 @@
+"""The entry point: gathers the commands, and turns errors and signals into exit statuses."""
+
+import errno
+import importlib
+import os
+import pkgutil
+import signal
+import sys
+from itertools import takewhile
+from typing import Annotated, NoReturn
+
+import typer
+
+from harness.cli import commands
+from harness.cli.output import Exit, print_json, say, tell
+from nightowl_base.errors import InfraError, InputError
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        say(f"nightowl {version('nightowl')}")
+        raise typer.Exit
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(name="nightowl", no_args_is_help=True, pretty_exceptions_enable=False)
+
+    @app.callback()
+    def nightowl(
+        version: Annotated[
+            bool,
+            typer.Option(
+                "--version", callback=_show_version, is_eager=True, help="Show the version."
+            ),
+        ] = False,
+    ) -> None:
+        """Nightly correctness checks for LLM inference engines, and hunts for their flakes."""
+
+    for module in pkgutil.iter_modules(commands.__path__):
+        importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    return app
+
+
+def _fail(message: str, status: Exit) -> NoReturn:
+    tell(f"error: {message}")
+    if "--json" in takewhile(lambda argument: argument != "--", sys.argv):
+        print_json({"error": message})
+    sys.exit(status)
+
+
+def main() -> None:
+    # A cancelled CI job or a closed terminal cleans up and saves, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
+    try:
+        build_app()()
+    except InputError as error:
+        _fail(str(error), Exit.BAD_INPUT)
+    except InfraError as error:
+        _fail(str(error), Exit.INCOMPLETE)
+    except KeyboardInterrupt:
+        sys.exit(Exit.INTERRUPTED)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            place = f" at {error.filename}" if error.filename else ""
+            _fail(f"the disk is full{place}; free some space and run again", Exit.INCOMPLETE)
+        if error.filename is None or error.errno is None:
+            raise
+        _fail(f"{error.filename}: {os.strerror(error.errno)}", Exit.BAD_INPUT)

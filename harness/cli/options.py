@@ -1,0 +1,38 @@
+"""The options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+JsonOption = Annotated[
+    bool, typer.Option("--json", help="Print one JSON object on standard output, and nothing else.")
+]
+HomeOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--home",
+        metavar="DIR",
+        help="Where bundles and the index live.",
+        show_default="$NIGHTOWL_HOME, or ./.nightowl",
+    ),
+]
+MatrixOption = Annotated[
+    Path | None,
+    typer.Option("--matrix", metavar="FILE", help="The matrix.", show_default="ci/matrix.yaml"),
+]
+LaneOption = Annotated[
+    str | None, typer.Option("--lane", help="The lane to run as.", show_default="this host's")
+]
+CommitOption = Annotated[
+    str | None,
+    typer.Option(
+        "--commit", metavar="SHA", help="The commit to record.", show_default="the engine's own"
+    ),
+]
+
+# The panels of `nightowl --help`.
+RUN_PANEL = "Run"
+HUNT_PANEL = "Hunt"
+HISTORY_PANEL = "History"
+SETUP_PANEL = "Set up"

@@ -1,0 +1,65 @@
+"""Keep tokens and passwords out of everything that is stored or shown."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+MASK = "***"
+# Shorter values, such as the 1 of a switch, would blank ordinary text.
+_SHORTEST_SECRET = 8
+_SECRET_NAME = re.compile(
+    r"(?:^|[_-])(?:token|secret|passw(?:or)?d|passphrase|pass|credentials?|(?:api)?key|auth"
+    r"|authorization|cookie|webhook|dsn|pat)(?:$|[_-](?!(?:file|path|dir|sock|id)$))|password$",
+    re.IGNORECASE,
+)
+_URL_CREDENTIALS = re.compile(r"(?<=://)([^/@\s]{1,512})(?=@)")
+
+
+def is_secret_name(name: str) -> bool:
+    return _SECRET_NAME.search(name) is not None
+
+
+def _secret_arguments(command: Sequence[str]) -> dict[int, str]:
+    """The secret in each argument that has one: `--api-key X`, `--api-key=X`, `HF_TOKEN=X`."""
+    found = {}
+    for index, argument in enumerate(command):
+        name, equals, value = argument.partition("=")
+        if not re.fullmatch(r"[\w-]+", name) or not is_secret_name(name):
+            continue
+        following = command[index + 1] if index + 1 < len(command) else "-"
+        if equals and value:
+            found[index] = value
+        elif name.startswith("--") and not equals and not following.startswith("-"):
+            found[index + 1] = following
+    return found
+
+
+class Masker:
+    """Masks the secrets of one environment and command line, wherever they turn up."""
+
+    def __init__(self, environment: Mapping[str, str], *commands: Sequence[str]) -> None:
+        values = [value for name, value in environment.items() if is_secret_name(name)]
+        for command in commands:
+            values += _secret_arguments(command).values()
+        for text in (*environment.values(), *(word for command in commands for word in command)):
+            values += [match.rpartition(":")[2] for match in _URL_CREDENTIALS.findall(text)]
+        self.secrets = sorted(
+            {value for value in values if len(value) >= _SHORTEST_SECRET}, key=len, reverse=True
+        )
+
+    def text(self, text: str) -> str:
+        for secret in self.secrets:
+            text = text.replace(secret, MASK)
+        return _URL_CREDENTIALS.sub(MASK, text)
+
+    def environment(self, environment: Mapping[str, str]) -> dict[str, str]:
+        return {
+            name: MASK if is_secret_name(name) else self.text(value)
+            for name, value in environment.items()
+        }
+
+    def command(self, command: Sequence[str]) -> list[str]:
+        secret = _secret_arguments(command)
+        return [
+            word.removesuffix(secret[index]) + MASK if index in secret else self.text(word)
+            for index, word in enumerate(command)
+        ]

@@ -1,0 +1,22 @@
+import pytest
+from hypothesis import settings
+
+from tests.support.cli import REPOSITORY, Nightowl, sealed_environment
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def nightowl(tmp_path):
+    """The program, with a home and a cache of its own, working in `tmp_path`."""
+    return Nightowl(tmp_path, sealed_environment(tmp_path))
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    """Outside data that is not part of the project: GSM8K, public logs, JUnit samples."""
+    folder = REPOSITORY.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("needs the reference data in ../shared/data, which the project does not ship")
+    return folder
