@@ -33,3 +33,13 @@ def known_fault(kind: str, title: str) -> Diagnosis:
     """A fault that the caller saw for itself. Equal titles, once normalised, share a signature."""
     signature = hashlib.sha256(f"{kind}:{title}".encode()).hexdigest()[:12]
     return Diagnosis(kind=kind, title=title, signature=signature)
+
+
+def diagnose_failure(text: str, *, fallback_title: str) -> Diagnosis:
+    """The fault in text that is known to come from a failure."""
+    last_line = text.strip().rpartition("\n")[2][:200]
+    return diagnose_text(text) or known_fault("unknown", last_line or fallback_title)
+
+
+def check_user_rules() -> None:
+    """Load the rules that NIGHTOWL_RULES names, and raise InputError if they are wrong."""
