@@ -1,0 +1,171 @@
+"""Exclusive use of devices by the processes of one host, first come, first served.
+
+All state is in `flock`s, which the kernel drops with their last descriptor, so a kill leaves
+nothing stale. The folder holds:
+
+    device-ID   locked while the device is leased
+    wait-TIME   a ticket: locked while its owner waits, and saying what it waits for
+    turn        locked for the moment in which someone looks at the others
+"""
+
+import fcntl
+import os
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from urllib.parse import quote
+
+import msgspec
+
+from nightowl_base.errors import InfraError
+
+# Not $TMPDIR: CI agents and Slurm give each job its own, and the locks must be shared.
+DEFAULT_FOLDER = Path("/tmp/nightowl-locks")
+POLL_SECONDS = 0.02
+# A waiter touches its ticket at every poll. One that has not for this long is suspended
+# (Ctrl-Z), and must not hold up those behind it.
+SUSPENDED_AFTER_SECONDS = 10
+
+_READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+
+
+class WaitCancelledError(InfraError):
+    def __init__(self) -> None:
+        super().__init__("cancelled while waiting for a device")
+
+
+class Request(msgspec.Struct, frozen=True):
+    """Any `count` of the devices `among`."""
+
+    among: tuple[str, ...]
+    count: int
+
+
+def grant(request: Request, free: Sequence[str], ahead: Sequence[Request]) -> list[str] | None:
+    """The devices that `request` may take now, once those `ahead` have had their pick.
+
+    A request that is ahead reserves free devices even while they are too few for it. That keeps
+    a request for two from starving behind a stream of requests for one.
+    """
+    left = list(free)
+    for earlier in ahead:
+        reserved = [device for device in left if device in earlier.among][: earlier.count]
+        left = [device for device in left if device not in reserved]
+    return left[: request.count] if len(left) >= request.count else None
+
+
+class LockFolder:
+    def __init__(self) -> None:
+        self.path = Path(os.environ.get("NIGHTOWL_LOCK_DIR") or DEFAULT_FOLDER).expanduser()
+
+    def take(
+        self, request: Request, before_waiting: Callable[[], None], cancelled: Callable[[], bool]
+    ) -> dict[str, int]:
+        """Lock all that `request` asks for at once. Returns each device's descriptor."""
+        taken = self._try(request, None, cancelled)
+        if taken is not None:
+            return taken
+        before_waiting()
+        with self._ticket(request) as ticket:
+            while (taken := self._try(request, ticket, cancelled)) is None:
+                pause(POLL_SECONDS, cancelled)
+                with suppress(FileNotFoundError):
+                    os.utime(ticket)
+        return taken
+
+    def waiting(self, ahead_of: Path | None = None) -> list[Request]:
+        """The live requests, oldest first."""
+        tickets = sorted(self.path.glob("wait-*"))
+        requests = (_read_ticket(path) for path in tickets if ahead_of is None or path < ahead_of)
+        return [request for request in requests if request is not None]
+
+    def _try(
+        self, request: Request, ticket: Path | None, cancelled: Callable[[], bool]
+    ) -> dict[str, int] | None:
+        with ExitStack() as held:
+            while (turn := self._lock("turn")) is None:
+                pause(POLL_SECONDS / 20, cancelled)
+            held.callback(_unlock, turn)
+            free = {}
+            for device in request.among:
+                descriptor = self._lock(f"device-{quote(device, safe='')}")
+                if descriptor is not None:
+                    free[device] = descriptor
+                    held.callback(lambda name=device: name in free and _unlock(free[name]))  # type: ignore[misc]
+            granted = grant(request, list(free), self.waiting(ticket))
+            if granted is None:
+                return None
+            if ticket is not None:
+                ticket.unlink(missing_ok=True)
+            return {device: free.pop(device) for device in granted}
+
+    def _lock(self, name: str) -> int | None:
+        descriptor = self._open(self.path / name)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            return None
+        return descriptor
+
+    def _open(self, path: Path) -> int:
+        # Reading is enough for flock. O_CREAT on another user's file in a sticky folder is
+        # refused (fs.protected_regular), so it is only used for a file that is not there.
+        try:
+            while True:
+                with suppress(FileNotFoundError):
+                    return os.open(path, _READ)
+                with suppress(FileExistsError):
+                    self.path.mkdir(parents=True)
+                    self.path.chmod(0o1777)
+                with suppress(FileExistsError):
+                    descriptor = os.open(path, _READ | os.O_CREAT | os.O_EXCL, 0o644)
+                    os.fchmod(descriptor, 0o644)
+                    return descriptor
+        except OSError as error:
+            raise InfraError(
+                f"cannot lock devices in {self.path}: {error.strerror}; set NIGHTOWL_LOCK_DIR to "
+                "a folder that every user of this host can write to"
+            ) from None
+
+    @contextmanager
+    def _ticket(self, request: Request) -> Iterator[Path]:
+        # The monotonic clock is the host's own, and a correction of the time does not move it.
+        ticket = self.path / f"wait-{time.monotonic_ns():020d}-{uuid.uuid4().hex[:8]}"
+        draft = ticket.with_name(f".{ticket.name}")
+        descriptor = self._open(draft)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            draft.write_bytes(msgspec.json.encode(request))
+            draft.rename(ticket)
+            yield ticket
+        finally:
+            ticket.unlink(missing_ok=True)
+            os.close(descriptor)
+
+
+def pause(seconds: float, cancelled: Callable[[], bool]) -> None:
+    if cancelled():
+        raise WaitCancelledError
+    time.sleep(seconds)
+
+
+def _unlock(descriptor: int) -> None:
+    """For locks that were never handed on: a child that another thread is forking has a copy."""
+    fcntl.flock(descriptor, fcntl.LOCK_UN)
+    os.close(descriptor)
+
+
+def _read_ticket(path: Path) -> Request | None:
+    """The request of a waiter that is alive and running. A dead one's ticket is swept away."""
+    with suppress(OSError, msgspec.DecodeError), os.fdopen(os.open(path, _READ), "rb") as stream:
+        try:
+            fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if time.time() - os.fstat(stream.fileno()).st_mtime < SUSPENDED_AFTER_SECONDS:
+                return msgspec.json.decode(stream.read(), type=Request)
+        else:
+            path.unlink()
+    return None
