@@ -159,18 +159,16 @@ class Bundle:
     @contextmanager
     def running(self) -> Iterator[None]:
         """While this is held, what is still due is not yet `missing`. A kill releases it."""
-        with self.plan_path.open("rb") as stream:
-            fcntl.flock(stream, fcntl.LOCK_SH)
+        with self.plan_path.open("r+b") as stream:
+            fcntl.flock(stream, fcntl.LOCK_EX)
             yield
 
     def is_running(self) -> bool:
         with self.plan_path.open("rb") as stream:
             try:
-                fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
             except BlockingIOError:
                 return True
-            except OSError:  # NFS locks only what is open for writing
-                return False
         return False
 
     def _bad_line(self, offset: int, cause: str) -> InputError:

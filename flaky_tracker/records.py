@@ -93,7 +93,7 @@ class Attempt(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     environment: dict[str, str] = {}  # secrets masked
     duration_seconds: float | None = None
     timings: dict[str, float] = {}  # seconds per phase
-    metrics: dict[str, float] = {}
+    metrics: dict[str, int | float] = {}
     steps: list[Step] = []
     message: str = ""  # the result in a sentence: the evidence, the cause or why it was skipped
     notes: list[str] = []  # what weakens the result, such as a gate that cannot fail

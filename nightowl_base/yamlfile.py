@@ -87,7 +87,7 @@ def _refuse_oversized(text: str, path: Path) -> None:
     anchor_sizes: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []
     for event in yaml.parse(text, _Loader):
-        line = event.start_mark.line + 1
+        line = event.start_mark.line + 1 if event.start_mark else None
         if isinstance(event, yaml.AliasEvent):
             if any(anchor == event.anchor for anchor, _ in opened):
                 raise InputError(f"the alias *{event.anchor} contains itself", path, line)

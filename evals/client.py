@@ -1,0 +1,154 @@
+"""An OpenAI-compatible server, reached without retries: a failed request is a finding."""
+
+import contextlib
+import http.client
+import json
+import socket
+import threading
+from collections.abc import Iterator
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import msgspec
+
+from nightowl_base.errors import InputError
+from nightowl_base.textfile import MIB
+
+MAX_ANSWER_BYTES = 64 * MIB
+DEFAULT_TIMEOUT_SECONDS = 600.0
+
+Shape = TypeVar("Shape")
+
+
+class RequestError(Exception):
+    """`title` names the fault without what varies from one request to the next."""
+
+    def __init__(self, title: str, detail: str = "", *, timed_out: bool = False) -> None:
+        super().__init__(f"{title}: {detail}" if detail else title)
+        self.title = title
+        self.timed_out = timed_out
+
+
+class Client:
+    """Each request has a connection of its own, since a kept one can be closed under it."""
+
+    def __init__(self, url: str, model: str, api_key: str | None = None) -> None:
+        self.url = server_root(url)
+        self.model = model
+        self.api_key = api_key
+        self._address = urlsplit(self.url)
+        self._sockets: set[socket.socket] = set()
+        self._lock = threading.Lock()
+        self._closed = False
+
+    def get(self, route: str, shape: type[Shape], timeout: float = 30) -> Shape:
+        return _decode(route, self.request("GET", route, timeout=timeout), shape)
+
+    def post(
+        self,
+        route: str,
+        body: dict[str, Any],
+        shape: type[Shape],
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> Shape:
+        return _decode(route, self.request("POST", route, body, timeout), shape)
+
+    def request(
+        self,
+        method: str,
+        route: str,
+        body: dict[str, Any] | None = None,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> bytes:
+        with self.open(method, route, body, timeout) as response:
+            content = response.read(MAX_ANSWER_BYTES + 1)
+            if len(content) > MAX_ANSWER_BYTES:
+                raise RequestError(f"{route} answered more than {MAX_ANSWER_BYTES // MIB} MiB")
+            if response.length:
+                raise http.client.IncompleteRead(content, response.length)
+            return content
+
+    @contextlib.contextmanager
+    def open(
+        self, method: str, route: str, body: dict[str, Any] | None, timeout: float
+    ) -> Iterator[http.client.HTTPResponse]:
+        """A response with status 200, to be read within the block."""
+        secure = self._address.scheme == "https"
+        connect = http.client.HTTPSConnection if secure else http.client.HTTPConnection
+        connection = connect(self._address.netloc, timeout=timeout)
+        headers = {"Content-Type": "application/json", "Connection": "close"}
+        if self.api_key:
+            headers["Authorization"] = f"Bearer {self.api_key}"
+        content = None if body is None else json.dumps(body).encode()
+        try:
+            connection.connect()
+            with self._in_flight(connection.sock):
+                connection.request(method, self._address.path + route, content, headers)
+                with connection.getresponse() as response:
+                    if response.status != 200:
+                        complaint = _complaint(response.read(4096))
+                        raise RequestError(f"{route} answered HTTP {response.status}", complaint)
+                    yield response
+        except TimeoutError:
+            raise RequestError(
+                f"{route} timed out", f"no answer within {timeout:g} s", timed_out=True
+            ) from None
+        except (OSError, http.client.HTTPException) as error:
+            raise RequestError(f"{route} gave no answer", str(error) or repr(error)) from None
+        finally:
+            connection.close()
+
+    def abort(self) -> None:
+        """Drop the requests in flight, which also makes the server stop working on them."""
+        with self._lock:
+            for open_socket in self._sockets:
+                with contextlib.suppress(OSError):
+                    open_socket.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        """Abort, and refuse every later request."""
+        self._closed = True
+        self.abort()
+
+    @contextlib.contextmanager
+    def _in_flight(self, open_socket: socket.socket) -> Iterator[None]:
+        with self._lock:
+            if self._closed:
+                raise RequestError("the attempt has ended")
+            self._sockets.add(open_socket)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._sockets.discard(open_socket)
+
+
+def server_root(url: str) -> str:
+    """The server's root, also from `host:port` or from the `/v1` address that clients take."""
+    try:
+        address = urlsplit(url if "://" in url else f"http://{url}")
+        usable = address.scheme in ("http", "https") and address.hostname and address.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not url.isascii() or any(character <= " " for character in url):
+        raise InputError(f'"{url}" is not a server\'s URL, such as http://127.0.0.1:8000')
+    if address.username is not None:
+        raise InputError("a URL cannot hold a password; put the key in NIGHTOWL_API_KEY")
+    return f"{address.scheme}://{address.netloc}{address.path.rstrip('/').removesuffix('/v1')}"
+
+
+def _decode(route: str, content: bytes, shape: type[Shape]) -> Shape:
+    try:
+        return msgspec.json.decode(content, type=shape)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        detail = f"{error}, in {content[:200].decode(errors='replace')!r}"
+        raise RequestError(f"{route} answered nonsense", detail) from None
+
+
+def _complaint(content: bytes) -> str:
+    """The server's own words, out of the error object that they usually come in."""
+    text = content.decode(errors="replace")
+    with contextlib.suppress(ValueError, AttributeError, KeyError, TypeError):
+        answer = json.loads(text)
+        text = str(answer.get("error", answer)["message"])
+    return " ".join(text.split())[:500]

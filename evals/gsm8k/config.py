@@ -1,0 +1,61 @@
+"""vLLM's GSM8K config format."""
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from nightowl_base.errors import suggestion
+from nightowl_base.fields import Arguments, Environment, Fraction, Seconds
+from nightowl_base.yamlfile import YamlFile
+
+
+class Gsm8kConfig(BaseModel):
+    """The defaults are those of vLLM's runner."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", protected_namespaces=())
+
+    model_name: str = Field(min_length=1)
+    accuracy_threshold: Fraction
+    num_questions: int = Field(gt=0)
+    num_fewshot: int = Field(ge=0)
+    tolerance: Fraction = 0.08
+    server_args: Arguments = []
+    env: Environment = {}
+    max_model_len: int | None = Field(None, gt=0)  # the older form of server_args
+    startup_max_wait_seconds: Seconds = 1200
+    gen_prefix: str = ""
+    max_tokens: int = Field(256, gt=0)
+    max_concurrency: int = Field(100, gt=0, le=2048)
+    request_timeout_seconds: Seconds = 600
+    rocm_request_timeout_seconds: Seconds | None = None
+    use_chat_completions: bool = False
+    temperature: float | None = Field(0.0, ge=0)
+    seed: int | None = 42
+    min_acceptance_length: float | None = Field(None, ge=1)
+
+    def server_arguments(self) -> list[str]:
+        arguments = list(self.server_args)
+        if self.max_model_len is not None:
+            arguments += ["--max-model-len", str(self.max_model_len), "--enforce-eager"]
+        if "--trust-remote-code" not in arguments:
+            arguments.append("--trust-remote-code")
+        return arguments
+
+    def request_timeout(self, *, on_rocm: bool) -> float:
+        return (on_rocm and self.rocm_request_timeout_seconds) or self.request_timeout_seconds
+
+
+def read_config(file: YamlFile) -> tuple[Gsm8kConfig, list[str]]:
+    """The config, and a warning for each key that it does not know."""
+    if not isinstance(file.content, dict):
+        raise file.error((), "should hold `key: value` lines, such as `model_name: ...`")
+    known = Gsm8kConfig.model_fields
+    unknown = [key for key in file.content if key not in known]
+    # With a required key absent, an unknown one is its likely misspelling, and so the error.
+    complete = all(key in file.content for key, field in known.items() if field.is_required())
+    content = {key: value for key, value in file.content.items() if key in known or not complete}
+    warnings = [
+        str(
+            file.error([key], f'the unknown key "{key}" has no effect{suggestion(str(key), known)}')
+        )
+        for key in unknown
+    ]
+    return file.validate(Gsm8kConfig, content=content), warnings

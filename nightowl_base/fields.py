@@ -1,0 +1,48 @@
+"""Value types that several of the users' YAML files share."""
+
+import shlex
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+
+def _scalar_as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, int | float) else value
+
+
+def _no_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("cannot hold a NUL character")
+    return text
+
+
+def _split_as_a_shell(value: Any) -> Any:
+    if isinstance(value, str):
+        try:
+            return shlex.split(value)
+        except ValueError as error:
+            raise ValueError(f"cannot be split into arguments: {str(error).lower()}") from None
+    return [] if value is None else value
+
+
+def _not_a_percentage(value: Any) -> Any:
+    try:
+        number = float(str(value).removesuffix("%"))
+    except ValueError:
+        return value
+    if str(value).endswith("%") or 1 < number <= 100:
+        raise ValueError(f"{value} is a percentage; write the fraction, {number / 100:g}")
+    return value
+
+
+# YAML reads `FLAG: 0` as a number, and an environment or a command line holds only text.
+Word = Annotated[str, BeforeValidator(_scalar_as_text), AfterValidator(_no_nul)]
+Arguments = Annotated[
+    list[Word], BeforeValidator(_split_as_a_shell, json_schema_input_type=str | list[Any])
+]
+Environment = Annotated[
+    dict[Annotated[str, Field(pattern=r"^[^=\x00]+$")], Word],
+    BeforeValidator(lambda value: {} if value is None else value),
+]
+Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(_not_a_percentage)]
+Seconds = Annotated[float, Field(gt=0, le=30 * 24 * 3600)]
