@@ -1,0 +1,1 @@
+"""Hunts: spending runs to reproduce, bisect, verify, isolate or compare."""
