@@ -2,6 +2,8 @@
 
 import os
 import platform
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -11,7 +13,6 @@ Vendor = Literal["cpu", "nvidia", "amd"]
 Platform = Literal["linux", "wsl"]
 
 GIB = 1024**3
-CPU_ID = "cpu"
 
 
 class Device(msgspec.Struct, frozen=True, kw_only=True):
@@ -25,6 +26,10 @@ class Device(msgspec.Struct, frozen=True, kw_only=True):
     selector: str = ""
     # The probe that found it, which is also the one to ask about its state.
     source: str = ""
+
+    @property
+    def is_mig_slice(self) -> bool:
+        return self.id.startswith("MIG-")
 
     def __str__(self) -> str:
         memory = self.total_memory_bytes and f"{self.total_memory_bytes / GIB:.1f} GiB"
@@ -46,14 +51,14 @@ def cpu_host() -> Host:
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     cpu = Device(
         vendor="cpu",
-        id=CPU_ID,
+        id="cpu",
         name=processor,
         architecture=system.machine,
         total_memory_bytes=memory,
     )
     return Host(
         name=system.node,
-        platform=platform_of(system.release),
+        platform="wsl" if _is_wsl(system.release) else "linux",
         devices=(cpu,),
         facts={
             "processor": processor,
@@ -64,9 +69,15 @@ def cpu_host() -> Host:
     )
 
 
-def platform_of(kernel_release: str) -> Platform:
-    """WSL's kernels are named like `5.15.167.4-microsoft-standard-WSL2`; vLLM looks there too."""
-    return "wsl" if "microsoft" in kernel_release.casefold() else "linux"
+def describe(devices: Iterable[Device]) -> str:
+    """`2 x NVIDIA L4 (sm_89, 22.5 GiB)`, for each kind of device."""
+    counts = Counter(map(str, devices))
+    return " and ".join(f"{count} x {kind}" for kind, count in counts.items())
+
+
+def _is_wsl(kernel_release: str) -> bool:
+    """Stock kernels read `5.15.167.4-microsoft-standard-WSL2`; one built by hand need not."""
+    return "microsoft" in kernel_release.casefold() or bool(os.environ.get("WSL_DISTRO_NAME"))
 
 
 def _processor_name() -> str | None:

@@ -13,7 +13,7 @@ import os
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -23,6 +23,7 @@ from nightowl_base.errors import InfraError
 
 # Not $TMPDIR: CI agents and Slurm give each job its own, and the locks must be shared.
 DEFAULT_FOLDER = Path("/tmp/nightowl-locks")
+# A poll is a few system calls a device, and the delay is nothing beside an engine's start.
 POLL_SECONDS = 0.02
 # A waiter touches its ticket at every poll. One that has not for this long is suspended
 # (Ctrl-Z), and must not hold up those behind it.
@@ -60,16 +61,31 @@ class LockFolder:
     def __init__(self) -> None:
         self.path = Path(os.environ.get("NIGHTOWL_LOCK_DIR") or DEFAULT_FOLDER).expanduser()
 
-    def take(
-        self, request: Request, before_waiting: Callable[[], None], cancelled: Callable[[], bool]
-    ) -> dict[str, int]:
-        """Lock all that `request` asks for at once. Returns each device's descriptor."""
-        taken = self._try(request, None, cancelled)
-        if taken is not None:
-            return taken
-        before_waiting()
+    def try_take(
+        self, request: Request, cancelled: Callable[[], bool], ticket: Path | None = None
+    ) -> dict[str, int] | None:
+        """Lock all that `request` asks for, or nothing. Returns each device's descriptor."""
+        while (turn := self._lock("turn")) is None:
+            pause(POLL_SECONDS / 20, cancelled)
+        free: dict[str, int] = {}
+        try:
+            for device in request.among:
+                if (descriptor := self._lock(f"device-{quote(device, safe='')}")) is not None:
+                    free[device] = descriptor
+            granted = grant(request, list(free), self.waiting(ticket))
+            if granted is None:
+                return None
+            if ticket is not None:
+                ticket.unlink(missing_ok=True)
+            return {device: free.pop(device) for device in granted}
+        finally:
+            for descriptor in [*free.values(), turn]:
+                _unlock(descriptor)
+
+    def queue_for(self, request: Request, cancelled: Callable[[], bool]) -> dict[str, int]:
+        """As `try_take`, but waits for its turn."""
         with self._ticket(request) as ticket:
-            while (taken := self._try(request, ticket, cancelled)) is None:
+            while (taken := self.try_take(request, cancelled, ticket)) is None:
                 pause(POLL_SECONDS, cancelled)
                 with suppress(FileNotFoundError):
                     os.utime(ticket)
@@ -80,26 +96,6 @@ class LockFolder:
         tickets = sorted(self.path.glob("wait-*"))
         requests = (_read_ticket(path) for path in tickets if ahead_of is None or path < ahead_of)
         return [request for request in requests if request is not None]
-
-    def _try(
-        self, request: Request, ticket: Path | None, cancelled: Callable[[], bool]
-    ) -> dict[str, int] | None:
-        with ExitStack() as held:
-            while (turn := self._lock("turn")) is None:
-                pause(POLL_SECONDS / 20, cancelled)
-            held.callback(_unlock, turn)
-            free = {}
-            for device in request.among:
-                descriptor = self._lock(f"device-{quote(device, safe='')}")
-                if descriptor is not None:
-                    free[device] = descriptor
-                    held.callback(lambda name=device: name in free and _unlock(free[name]))  # type: ignore[misc]
-            granted = grant(request, list(free), self.waiting(ticket))
-            if granted is None:
-                return None
-            if ticket is not None:
-                ticket.unlink(missing_ok=True)
-            return {device: free.pop(device) for device in granted}
 
     def _lock(self, name: str) -> int | None:
         descriptor = self._open(self.path / name)
@@ -117,9 +113,10 @@ class LockFolder:
             while True:
                 with suppress(FileNotFoundError):
                     return os.open(path, _READ)
-                with suppress(FileExistsError):
-                    self.path.mkdir(parents=True)
-                    self.path.chmod(0o1777)
+                if not self.path.is_dir():
+                    self.path.mkdir(parents=True, exist_ok=True)
+                    with suppress(PermissionError):  # Another user made it just now.
+                        self.path.chmod(0o1777)
                 with suppress(FileExistsError):
                     descriptor = os.open(path, _READ | os.O_CREAT | os.O_EXCL, 0o644)
                     os.fchmod(descriptor, 0o644)

@@ -1,0 +1,74 @@
+"""`nightowl doctor`: this host's hardware, its lane, and what is missing."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from harness.cli.options import SETUP_PANEL, JsonOption, MatrixOption
+from harness.cli.output import print_json, say
+
+if TYPE_CHECKING:
+    from harness.hardware.checkup import Checkup
+
+
+def register(app: typer.Typer) -> None:
+    app.command(rich_help_panel=SETUP_PANEL)(doctor)
+
+
+def doctor(
+    engine_python: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            exists=True,
+            dir_okay=False,
+            help="Under WSL, ask this Python's torch if no tool finds a GPU.",
+        ),
+    ] = None,
+    as_json: JsonOption = False,
+    matrix: MatrixOption = None,
+    home: Annotated[Path | None, typer.Option("--home", hidden=True)] = None,
+) -> None:
+    """Show this host's hardware, which lane it matches and why, and what is missing.
+
+    Example: nightowl doctor --matrix ci/matrix.yaml
+    """
+    from harness.hardware.checkup import examine
+    from harness.hardware.survey import take_survey
+
+    lanes = {}
+    if matrix is not None or Path("ci/matrix.yaml").exists():
+        from harness.matrix import load_matrix
+
+        lanes = load_matrix(matrix).lanes
+    checkup = examine(lanes, take_survey(engine_python=engine_python))
+    if as_json:
+        print_json(checkup)
+    else:
+        _print(checkup)
+
+
+def _print(checkup: "Checkup") -> None:
+    facts = [(name.replace("_", " "), value) for name, value in checkup.facts.items()]
+    _section("Host", [("name", checkup.host), ("platform", checkup.platform), *facts])
+    _section("Probes", [(result.probe, result.detail) for result in checkup.probes])
+    _section("GPUs", [(row.device.id, str(row.device), row.state) for row in checkup.gpus])
+    lanes = [(row.name, "yes" if row.matches else "no", row.reason) for row in checkup.lanes]
+    _section("Lanes", lanes or [("There is no ci/matrix.yaml here; `nightowl init` writes one.",)])
+    _section("Warnings", [(warning,) for warning in checkup.warnings])
+    say(checkup.verdict)
+    if checkup.lane_to_add:
+        say(f"To use the GPU, add this under `lanes` in the matrix:\n\n  {checkup.lane_to_add}")
+
+
+def _section(title: str, rows: Sequence[Sequence[str]]) -> None:
+    if not rows:
+        return
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    say(title)
+    for row in rows:
+        cells = (cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+        say(f"  {'  '.join(cells)}".rstrip())
+    say()
