@@ -1,0 +1,1 @@
+"""Bring in history from elsewhere. Each format's reader yields executions; `intake` saves them."""

@@ -1,0 +1,239 @@
+"""Buildkite's REST API: paging, rate limits and retries. The token goes to one origin only."""
+
+import codecs
+import ipaddress
+import re
+import time
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from typing import Any
+from urllib.parse import quote, urlencode, urljoin
+
+import msgspec
+import requests
+from urllib3.util import parse_url
+
+from flaky_tracker.importers.source import Output
+from nightowl_base.errors import InfraError, InputError
+from nightowl_base.textfile import MIB
+
+DEFAULT_URL = "https://api.buildkite.com"
+TOKEN_VARIABLE = "BUILDKITE_API_TOKEN"
+# The API allows 100, but every build embeds its jobs, of which vLLM's have hundreds.
+BUILDS_PER_PAGE = 30
+MAX_PAGE_BYTES = 256 * MIB
+MAX_LOG_CHARACTERS = 64 * MIB  # kept; of a longer log, the start and the end
+MAX_LOG_BYTES = 2048 * MIB  # read
+_TIMEOUT_SECONDS = (10, 120)  # to connect, and between bytes
+_RATE_WINDOW_SECONDS = 60  # Buildkite counts requests by the minute
+_TRIES = 6  # with doubling pauses, rides out half a minute of errors or five rate windows
+_MAX_REDIRECTS = 5
+
+
+class Agent(msgspec.Struct):
+    name: str | None = None
+    hostname: str | None = None
+    meta_data: list[str] | None = None
+
+
+class Job(msgspec.Struct):
+    id: str
+    type: str = "script"
+    name: str | None = None
+    step_key: str | None = None
+    command: str | None = None
+    state: str | None = None
+    exit_status: int | str | None = None
+    signal_reason: str | None = None
+    soft_failed: bool | None = None
+    agent_query_rules: list[str] | None = None
+    agent: Agent | None = None
+    parallel_group_index: int | None = None
+    matrix: Any = None
+    web_url: str | None = None
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+
+
+class Build(msgspec.Struct):
+    number: int
+    created_at: datetime
+    commit: str | None = None
+    branch: str | None = None
+    pull_request: dict[str, Any] | None = None
+    jobs: list[Job] = []
+
+
+class ElsewhereError(InfraError):
+    """The server pointed at another origin, where the token must not go."""
+
+
+class Buildkite:
+    def __init__(
+        self,
+        pipeline: str,
+        token: str,
+        url: str = DEFAULT_URL,
+        *,
+        progress: Callable[[str], None],
+        sleep: Callable[[float], None] = time.sleep,
+    ) -> None:
+        slugs = re.fullmatch(r"(?:https://buildkite\.com/)?(\w[\w-]*)/(\w[\w-]*)/?", pipeline)
+        if not slugs:
+            raise InputError(f'--buildkite "{pipeline}" is not ORGANIZATION/PIPELINE, as vllm/ci')
+        if not re.fullmatch(r"[!-~]+", token):
+            scopes = "the scopes read_builds and read_build_logs"
+            raise InputError(f"set {TOKEN_VARIABLE} to an API access token with {scopes}")
+        self.pipeline = f"{slugs[1]}/{slugs[2]}"
+        self._origin = _origin(url)
+        scheme, host, _ = self._origin
+        if not host or not (scheme == "https" or (scheme == "http" and _is_loopback(host))):
+            raise InputError("the API's URL must be https://HOST, or the token would travel bare")
+        root = url.rstrip("/").removesuffix("/v2")
+        self._builds_url = f"{root}/v2/organizations/{slugs[1]}/pipelines/{slugs[2]}/builds"
+        self._progress, self._sleep = progress, sleep
+        self._pause = 0.0  # owed before the next request
+        self._session = requests.Session()
+        self._session.trust_env = not _is_loopback(host)  # no proxy for this machine
+
+        def authorise(request: requests.PreparedRequest) -> requests.PreparedRequest:
+            request.headers["Authorization"] = f"Bearer {token}"
+            return request
+
+        self._session.auth = authorise  # unlike a header, this outranks ~/.netrc
+
+    def builds(self, since: datetime, branch: str | None) -> Iterator[Build]:
+        """Newest first, with the jobs that were retried."""
+        query = {
+            "include_retried_jobs": "true",
+            "per_page": BUILDS_PER_PAGE,
+            "created_from": f"{since:%Y-%m-%dT%H:%M:%SZ}",
+        }
+        url = f"{self._builds_url}?{urlencode(query | ({'branch': branch} if branch else {}))}"
+        visited = set()
+        while url not in visited:
+            visited.add(url)
+            response, body = self._get(url, _read_page)
+            if response.status_code != 200:
+                raise self._refusal(response, "read_builds")
+            try:
+                yield from msgspec.json.decode(body, type=list[Build])
+            except msgspec.DecodeError as error:
+                raise InfraError(f"Buildkite's answer is not a list of builds: {error}") from None
+            if not (following := response.links.get("next", {}).get("url")):
+                return
+            url = _join(url, following)
+        raise InfraError("Buildkite's pages lead back to an earlier page")
+
+    def log(self, build: Build, job: Job) -> str | None:
+        """None if it has been deleted or has expired."""
+        url = f"{self._builds_url}/{build.number}/jobs/{quote(job.id, safe='')}/log.txt"
+        response, text = self._get(url, _read_log)
+        if response.status_code in (404, 410):
+            return None
+        if response.status_code != 200:
+            raise self._refusal(response, "read_build_logs; or pass --no-logs")
+        return text
+
+    def _get(
+        self, url: str, read: Callable[[requests.Response], str]
+    ) -> tuple[requests.Response, str]:
+        for _ in range(_MAX_REDIRECTS):
+            if (origin := _origin(url)) != self._origin:
+                place = "{}://{}:{}".format(*origin)
+                raise ElsewhereError(f"Buildkite pointed at {place}, where the token is not sent")
+            response, body = self._get_patiently(url, read)
+            if not response.is_redirect:
+                return response, body
+            url = _join(url, response.headers["Location"])
+        raise InfraError(f"Buildkite redirected more than {_MAX_REDIRECTS} times")
+
+    def _get_patiently(
+        self, url: str, read: Callable[[requests.Response], str]
+    ) -> tuple[requests.Response, str]:
+        for tried in range(_TRIES):
+            if self._pause:
+                self._progress(f"Waiting {self._pause:g} s for Buildkite.")
+                self._sleep(self._pause)
+            self._pause = 2**tried
+            try:
+                with self._session.get(
+                    url, timeout=_TIMEOUT_SECONDS, allow_redirects=False, stream=True
+                ) as response:
+                    body = read(response) if response.status_code == 200 else ""
+            except (requests.RequestException, ValueError) as error:
+                trouble = type(error).__name__
+                continue
+            trouble = f"HTTP {response.status_code}"
+            if response.status_code < 500:
+                self._pause = _rate_limit_pause(response)
+                if response.status_code != 429:
+                    return response, body
+        raise InfraError(f"Buildkite failed {_TRIES} times in a row ({trouble})")
+
+    def _refusal(self, response: requests.Response, scope: str) -> InputError:
+        causes = {
+            401: f"Buildkite does not accept the token in {TOKEN_VARIABLE}",
+            403: f"the token in {TOKEN_VARIABLE} needs this organization, and the scope {scope}",
+            404: f'Buildkite has no pipeline "{self.pipeline}" that this token can see',
+        }
+        cause = causes.get(response.status_code, "Buildkite refused the request")
+        return InputError(f"{cause} (HTTP {response.status_code})")
+
+
+def _rate_limit_pause(response: requests.Response) -> float:
+    """The organization and the user each have a limit; either may have run out."""
+    headers = response.headers
+    spent = [
+        headers.get(f"{prefix}-Reset", "")
+        for prefix in ("RateLimit", "RateLimit-User")
+        if headers.get(f"{prefix}-Remaining") == "0"
+    ]
+    if not spent and response.status_code != 429:
+        return 0
+    spent = spent or [headers.get("Retry-After") or headers.get("RateLimit-Reset", "")]
+    resets = [int(text) if re.fullmatch("[0-9]{1,9}", text) else 60 for text in spent]
+    # The header is in whole seconds, so the window may outlast it by up to one.
+    return min(max(resets), _RATE_WINDOW_SECONDS) + 1
+
+
+def _read_page(response: requests.Response) -> str:
+    body = bytearray()
+    for block in response.iter_content(MIB):
+        body += block
+        if len(body) > MAX_PAGE_BYTES:
+            raise InfraError(f"a page of builds is over the limit of {MAX_PAGE_BYTES // MIB} MiB")
+    return body.decode(errors="replace")
+
+
+def _read_log(response: requests.Response) -> str:
+    output, size = Output(MAX_LOG_CHARACTERS), 0
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    for block in response.iter_content(MIB):
+        output.add(decoder.decode(block))
+        if (size := size + len(block)) > MAX_LOG_BYTES:
+            break
+    return output.text()
+
+
+def _join(url: str, link: str) -> str:
+    try:
+        return urljoin(url, link)
+    except ValueError:
+        raise InfraError("Buildkite's answer has a link that is not a URL") from None
+
+
+def _origin(url: str) -> tuple[str | None, str | None, int | None]:
+    """By the parser that makes the connection, so that the two cannot disagree."""
+    try:
+        parts = parse_url(url)
+    except ValueError:
+        return None, None, None
+    return parts.scheme, parts.host, parts.port or (443 if parts.scheme == "https" else 80)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,0 +1,55 @@
+"""Read pytest's console output, also from inside a CI job's log."""
+
+import re
+from collections.abc import Iterator
+
+from flaky_tracker.importers.console_session import Session
+from flaky_tracker.importers.executions import Execution
+from flaky_tracker.importers.source import NotResultsError, Source
+
+_BUILDKITE_TIME = re.compile(r"\x1b?_bk;t=(\d{13})\x07?")
+_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\ufeff")
+_ISO_TIME = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)?"
+# A browser's bar, GitHub's `job TAB step TAB`, and a time, bracketed or bare.
+_PREFIX = re.compile(
+    rf"(?: *\| )?(?:[^\t]{{1,200}}\t[^\t]{{1,200}}\t(?=\d{{4}}-))?"
+    rf"(?:\[({_ISO_TIME})\] ?|({_ISO_TIME})(?: |$))?"
+)
+
+
+def read_console_log(source: Source) -> Iterator[Execution]:
+    found = ran_pytest = False
+    for session in _sessions(source):
+        executions = session.executions()
+        ran_pytest = ran_pytest or session.is_pytest
+        found = found or bool(executions)
+        for warning in session.warnings(executions):
+            source.warn(warning)
+        yield from executions
+    if not ran_pytest and not found:
+        formats = "JUnit XML, a pytest log or recording, CSV or JSON Lines"
+        raise NotResultsError(f"is not {formats}", source.name)
+    if not found:
+        raise source.error("is a pytest log that names no test; run pytest with -v or --junitxml")
+
+
+def _sessions(source: Source) -> Iterator[Session]:
+    session = Session()
+    for raw in source.lines():
+        line, stamp = _without_prefixes(raw.rstrip())
+        if session.is_followed_by(line):
+            yield session
+            session = Session()
+        session.read(line, stamp)
+    yield session
+
+
+def _without_prefixes(line: str) -> tuple[str, str | None]:
+    """The line as pytest wrote it, and the time that the CI system put before it."""
+    stamp = None
+    if "_bk;" in line and (match := _BUILDKITE_TIME.search(line)):
+        stamp, line = match[1], _BUILDKITE_TIME.sub("", line)
+    line = _ESCAPES.sub("", line)
+    prefix = _PREFIX.match(line)
+    assert prefix is not None  # every part of it is optional
+    return line[prefix.end() :].rstrip(), stamp or prefix[1] or prefix[2]

@@ -1,0 +1,246 @@
+"""One pytest session in a console log: its progress, its tracebacks and its summary."""
+
+import hashlib
+import re
+from collections import Counter, defaultdict, deque
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from flaky_tracker.diagnosis import diagnose_text
+from flaky_tracker.importers.executions import Execution
+from flaky_tracker.importers.names import check_name, without_xdist_group
+from flaky_tracker.importers.source import Output
+from flaky_tracker.importers.times import parse_time
+from flaky_tracker.records import Outcome
+
+_WORD = "PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS|RERUN"
+_FILE = r"[\w./\\-]{1,500}\.\w{1,8}"
+_NODE = rf"{_FILE}::[^\s\[]{{1,1000}}(?:\[.{{0,20000}}?\](?:@\S+)?)?(?=\s|$)"
+_TAIL = r"(?: \((?P<reason>.*)\))?\s*(?:\[ *\d+(?:%|/\d+)\]|[\d.]+[mu]?s)?$"
+_TEST = re.compile(rf"(?P<node>{_NODE})(?: <- \S+)?\s*(?P<rest>.*)")
+_WORKER = re.compile(rf"\[gw\d+\](?: \[[ \d%/]+\])? (?P<word>{_WORD}) (?P<node>{_NODE})")
+_STATUS = re.compile(rf"(?P<word>{_WORD}){_TAIL}")
+# With -s the word may touch the test's own output. ERROR also begins the engine's log lines.
+_TOUCHING = re.compile(r"^(PASSED|FAILED|RERUN)(?=[A-Z\[(])|[^\sA-Z_](PASSED|FAILED|RERUN)$")
+_SUMMARY = re.compile(rf"(?P<word>{_WORD}) (?P<node>{_NODE}|{_FILE}(?= - |$))(?: - (?P<why>.*))?")
+_HEADING = re.compile(r"=+ (.+) =+")
+_TRACEBACK = re.compile(r"_+ (?:ERROR (?:at \w+ of|collecting) )?([^_ ].*|_+[^_ ].*) _+")
+_TOTALS = re.compile(r"(?:=+ )?((?:\d+ [a-z ]+,? )+|no tests ran )in [\d.]+ ?s.*")
+_START = re.compile(r"=+ test session starts =+$")
+_REPORT_HEADINGS = ("PASSES", "XFAILURES", "XPASSES", "warnings summary")
+_FAILING = ("FAILED", "ERROR", "RERUN")
+
+
+@dataclass(slots=True)
+class _Run:
+    node_id: str
+    stamp: str | None
+    words: list[str] = field(default_factory=list)
+    message: str = ""
+    output: Output | None = None
+
+    def continues_with(self, word: str) -> bool:
+        """Whether `word` is this run's result, or its teardown's, and not another run's."""
+        if not self.words:
+            return True
+        if word == "ERROR":
+            return self.words[-1] not in ("RERUN", "ERROR")
+        return word == "RERUN" and self.words[-1] == "PASSED"
+
+    def add_output(self, text: str) -> None:
+        self.output = self.output or Output()
+        self.output.add(text + "\n")
+
+
+class Session:
+    def __init__(self) -> None:
+        self.is_pytest = False
+        self._phase: Literal["progress", "tracebacks", "other", "reruns", "summary", "over"] = (
+            "progress"
+        )
+        self._runs: list[_Run] = []
+        self._latest: dict[str, _Run] = {}
+        self._current: _Run | None = None
+        self._tracebacks: dict[str, deque[Output]] = defaultdict(deque)
+        self._traceback: Output | None = None
+        self._inner_sessions = 0  # printed by a failed test that ran pytest itself
+        self._totals: dict[str, int] | None = None
+        self._reruns_shown: Counter[str] = Counter()  # by the progress lines
+        self._stamp: str | None = None
+        self._content = hashlib.blake2b(digest_size=12)
+
+    def is_followed_by(self, line: str) -> bool:
+        return self._phase == "over" or (self._phase != "tracebacks" and _is_start(line))
+
+    def read(self, line: str, stamp: str | None) -> None:
+        if not line:
+            return
+        self._stamp = stamp or self._stamp
+        self._content.update("".join(line.split()).encode(errors="replace"))
+        if _is_start(line):
+            self.is_pytest = True
+            self._inner_sessions += self._phase == "tracebacks"
+        elif totals := len(line) < 300 and _TOTALS.fullmatch(line):
+            self._read_totals(totals[1])
+        elif self._inner_sessions and self._traceback:
+            self._traceback.add(line + "\n")
+        elif line[0] == "=" and (heading := _HEADING.fullmatch(line)) and self._enter(heading[1]):
+            self._traceback = None
+        elif self._phase == "progress":
+            self._read_progress(line)
+        elif self._phase == "tracebacks":
+            self._read_traceback(line)
+        elif self._phase == "summary":
+            self._read_summary(line)
+        elif self._phase == "reruns":
+            self._read_rerun(line)
+
+    def executions(self) -> list[Execution]:
+        return [self._execution(run) for run in self._runs]
+
+    def warnings(self, executions: list[Execution]) -> list[str]:
+        if self._totals is None:
+            return ["the log ends before pytest's summary"] if executions else []
+        words = Counter(word for run in self._runs for word in run.words)
+        return [
+            f"pytest counts {self._totals[total]} {total}, and the log names {words[word]}, "
+            "so failure rates will be off; run pytest with -v or --junitxml"
+            for total, word in (("passed", "PASSED"), ("failed", "FAILED"), ("rerun", "RERUN"))
+            if words[word] < self._totals.get(total, 0)
+        ]
+
+    def _enter(self, heading: str) -> bool:
+        if heading in ("FAILURES", "ERRORS"):
+            self._phase = "tracebacks"
+        elif heading == "short test summary info":
+            self._phase = "summary"
+        elif heading == "rerun test summary info":
+            self._phase = "reruns"
+            self._reruns_shown = Counter(run.node_id for run in self._runs if "RERUN" in run.words)
+        elif heading in _REPORT_HEADINGS or heading.startswith("slowest "):
+            self._phase = "other"
+        else:
+            return False
+        return True
+
+    def _read_totals(self, counts: str) -> None:
+        totals = {word: int(count) for count, word in re.findall(r"(\d+) (\w+)", counts)}
+        if totals and not re.search("passed|failed|skipped|error|deselected", counts):
+            return
+        if self._inner_sessions:
+            self._inner_sessions -= 1
+        else:
+            self.is_pytest, self._phase, self._totals = True, "over", totals
+
+    def _begin(self, node_id: str) -> _Run:
+        run = self._latest[node_id] = _Run(node_id, self._stamp)
+        self._runs.append(run)
+        return run
+
+    def _report(self, node_id: str, word: str) -> _Run:
+        run = self._latest.get(node_id)
+        run = run if run and run.continues_with(word) else self._begin(node_id)
+        run.words.append(word)
+        return run
+
+    def _read_progress(self, line: str) -> None:
+        if worker := _WORKER.match(line):
+            self._report(worker["node"], worker["word"])
+            self._current = None
+        elif "::" in line and (test := _TEST.match(line)):
+            self._forget_healthy_output()
+            if status := _STATUS.match(test["rest"]):
+                self._current = self._report(test["node"], status["word"])
+                self._current.message = status["reason"] or ""
+                return
+            waiting = self._latest.get(test["node"])
+            self._current = waiting if waiting and not waiting.words else self._begin(test["node"])
+            self._read_output(test["rest"], self._current)
+        elif _SUMMARY.fullmatch(line):  # an excerpt, without its heading
+            self._read_summary(line)
+        elif self._current:
+            self._read_output(line, self._current)
+
+    def _read_output(self, line: str, run: _Run) -> None:
+        if status := _STATUS.match(line):
+            run.words.append(status["word"])
+            run.message = status["reason"] or ""
+        elif line:
+            if touching := _TOUCHING.search(line):
+                run.words.append(touching[1] or touching[2])
+            run.add_output(line)
+
+    def _forget_healthy_output(self) -> None:
+        if self._current and self._current.words == ["PASSED"]:
+            self._current.output = None
+
+    def _read_traceback(self, line: str) -> None:
+        if line[0] == "_" and len(line) < 21_000 and (title := _TRACEBACK.fullmatch(line)):
+            self._traceback = Output()
+            kind = "ERROR" if " ERROR " in line[: title.start(1)] else "FAILED"
+            self._tracebacks[f"{kind} {title[1]}"].append(self._traceback)
+        elif self._traceback and "- generated xml file: " not in line:
+            self._traceback.add(line + "\n")
+
+    def _read_summary(self, line: str) -> None:
+        if not (entry := _SUMMARY.match(line)):
+            return
+        word = entry["word"]
+        run = self._latest.get(entry["node"]) or self._begin(entry["node"])
+        if word not in run.words and word != "RERUN":
+            run.words.append(word)
+        if entry["why"] and (word == "FAILED" or not run.message):
+            run.message = entry["why"]
+
+    def _read_rerun(self, line: str) -> None:
+        """`-rR` lists reruns, which without -v are named nowhere else."""
+        if (entry := _SUMMARY.match(line)) and entry["word"] == "RERUN":
+            self._reruns_shown[entry["node"]] -= 1
+            if self._reruns_shown[entry["node"]] < 0:
+                self._runs.append(_Run(entry["node"], self._stamp, ["RERUN"]))
+
+    def _execution(self, run: _Run) -> Execution:
+        started_at = _time(run.stamp)
+        execution = Execution(
+            check=check_name(run.node_id),
+            outcome=_outcome(run.words),
+            started_at=started_at,
+            fingerprint="" if started_at else self._content.hexdigest(),
+            message=run.message,
+        )
+        if execution.outcome == "missing":
+            execution.output = run.output.text() if run.output else ""
+            if diagnose_text(execution.output):
+                execution.outcome = "failed"
+            else:
+                execution.message = "began, and the log has no result for it"
+        elif execution.outcome == "failed":
+            path, _, name = without_xdist_group(run.node_id).partition("::")
+            address, bracket, parameters = name.partition("[")
+            title = address.replace("::", ".") + bracket + parameters or path
+            queues = (self._tracebacks.get(f"{word} {title}") for word in dict.fromkeys(run.words))
+            parts = [run.output, *(queue.popleft() for queue in queues if queue)]
+            execution.output = "".join(part.text() for part in parts if part)
+            if "RERUN" in run.words:
+                execution.fallback_title = f"{execution.check} failed and was rerun"
+        return execution
+
+
+def _is_start(line: str) -> bool:
+    return "test session starts" in line and _START.search(line[-200:]) is not None
+
+
+def _outcome(words: list[str]) -> Outcome:
+    if not words:
+        return "missing"
+    if any(word in _FAILING for word in words):
+        return "failed"
+    return "passed" if words[-1] in ("PASSED", "XPASS") else "skipped"
+
+
+def _time(stamp: str | None) -> datetime | None:
+    try:
+        return parse_time(stamp) if stamp else None
+    except ValueError:
+        return None

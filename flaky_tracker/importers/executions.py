@@ -1,0 +1,145 @@
+"""What every reader yields, and how it becomes an attempt with a stable id."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from flaky_tracker.diagnosis import diagnose_failure
+from flaky_tracker.records import INFRA_KINDS, UNKNOWN_COMMIT, Attempt, Diagnosis, Outcome, now
+from nightowl_base.secrets import Masker
+
+UNKNOWN_LANE = "unknown"
+LOG_NAME = "output"
+# About three lines of a terminal. A longer message is kept whole as the attempt's log.
+MESSAGE_CHARACTERS = 300
+MAX_MESSAGE_CHARACTERS = 10_000  # of an attempt that has no log, such as a skipped one
+_PLAIN_ID = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
+
+
+class Execution(msgspec.Struct, kw_only=True, gc=False):
+    """One execution of a check, as far as its source describes it."""
+
+    check: str
+    outcome: Outcome
+    started_at: datetime | None = None
+    id: str | None = None
+    lane: str | None = None
+    commit: str | None = None
+    host: str | None = None
+    duration_seconds: float | None = None
+    message: str = ""  # in the source's words, which are diagnosed with the output
+    summary: str = ""  # in the reader's words, which are not
+    output: str = ""  # the traceback or the log
+    fingerprint: str = ""  # tells apart the runs of a source that has no times
+    fallback_title: str = ""  # how it ended, for when its text does not say
+    known_fault: Diagnosis | None = None  # seen by the reader, and not in the text
+    details: dict[str, Any] = {}  # further fields of `Attempt`
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What the caller says of the results, for sources that do not say it themselves."""
+
+    lane: str | None = None
+    commit: str | None = None
+    run_id: str | None = None
+    branch: str | None = None
+
+
+def digest(text: str) -> str:
+    """96 bits: a billion attempts collide with a chance of 1 in 10**11."""
+    return hashlib.blake2b(text.encode(errors="replace"), digest_size=12).hexdigest()
+
+
+class Identifier:
+    """Gives ids to the executions of one file. Changing its recipe would duplicate history."""
+
+    def __init__(self, labels: Labels) -> None:
+        self._labels = labels
+        self._occurrences: dict[str, int] = {}
+
+    def id_of(self, execution: Execution) -> str:
+        if execution.id:
+            return execution.id
+        fields = (
+            execution.check,
+            execution.lane or self._labels.lane or UNKNOWN_LANE,
+            execution.commit or self._labels.commit or UNKNOWN_COMMIT,
+            execution.outcome,
+            repr(execution.started_at.timestamp()) if execution.started_at else "",
+            execution.host or "",
+            " ".join(execution.message.split()),
+            execution.fingerprint,
+            execution.details.get("run_id") or self._labels.run_id or "",
+        )
+        key = digest("\0".join(fields))
+        earlier = self._occurrences.get(key, 0)
+        self._occurrences[key] = earlier + 1
+        return digest(f"{key}\0{earlier}") if earlier else key
+
+
+class AttemptMaker:
+    """Masks, diagnoses and labels executions."""
+
+    def __init__(self, labels: Labels, masker: Masker) -> None:
+        self._labels = labels
+        self._masker = masker
+        self._defaults: dict[str, Any] = {
+            "purpose": "import",
+            "run_id": labels.run_id,
+            "branch": labels.branch,
+        }
+        # A long history repeats a few short messages many times.
+        self._diagnose_message = lru_cache(maxsize=8192)(_diagnose)
+
+    def make(self, attempt_id: str, execution: Execution) -> tuple[Attempt, str]:
+        """The attempt, and the text to store at its `logs[LOG_NAME]`, if it has one."""
+        outcome, details = execution.outcome, self._defaults | execution.details
+        message = execution.message and self._masker.text(execution.message)
+        log = ""
+        if outcome in ("failed", "infra") and "diagnosis" not in details:
+            text = _failure_text(message, self._masker.text(execution.output))
+            log = text if "\n" in text or len(text) > MESSAGE_CHARACTERS else ""
+            subject = "it" if text else execution.check
+            fallback = execution.fallback_title or f"{subject} failed without a message"
+            diagnose = _diagnose if log else self._diagnose_message
+            diagnosis = execution.known_fault or diagnose(text, fallback)
+            if log:
+                folder = attempt_id if _PLAIN_ID.fullmatch(attempt_id) else digest(attempt_id)
+                details["logs"] = {LOG_NAME: f"logs/{folder}/{LOG_NAME}.log"}
+                diagnosis = msgspec.structs.replace(diagnosis, log=LOG_NAME)
+            details["diagnosis"] = diagnosis
+            outcome = "infra" if diagnosis.kind in INFRA_KINDS else outcome
+            message = message.partition("\n")[0][:MESSAGE_CHARACTERS] or diagnosis.title
+        if details.get("url"):
+            details["url"] = self._masker.text(details["url"])
+        attempt = Attempt(
+            id=attempt_id,
+            check=execution.check,
+            lane=execution.lane or self._labels.lane or UNKNOWN_LANE,
+            commit=execution.commit or self._labels.commit or UNKNOWN_COMMIT,
+            outcome=outcome,
+            started_at=execution.started_at or now(),
+            host=execution.host,
+            duration_seconds=execution.duration_seconds,
+            message=execution.summary or message[:MAX_MESSAGE_CHARACTERS],
+            **details,
+        )
+        return attempt, log
+
+
+def _failure_text(message: str, output: str) -> str:
+    """The output, and after it the message unless that only repeats a part of it."""
+    if message.partition("\n")[0].removesuffix("...") in output:
+        return output.strip() or message
+    return f"{output.rstrip()}\n{message}".strip()
+
+
+def _diagnose(text: str, fallback_title: str) -> Diagnosis:
+    diagnosis = diagnose_failure(text, fallback_title=fallback_title)
+    return diagnosis if text else msgspec.structs.replace(diagnosis, symptom=True)

@@ -1,0 +1,129 @@
+"""Read JUnit XML: one execution per case, and one more per rerun."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from datetime import timedelta
+
+import msgspec
+
+from flaky_tracker.importers.executions import Execution, digest
+from flaky_tracker.importers.junit_xml import Case, Result, Suite, read_suites
+from flaky_tracker.importers.names import shortened, without_xdist_group
+from flaky_tracker.importers.source import Source
+
+_FAILURES = ("failure", "error")
+_BEFORE_THE_LAST = ("flakyfailure", "flakyerror", "rerun")
+_AFTER_THE_FIRST = ("rerunfailure", "rerunerror")
+_NOT_RUN = ("notrun", "skipped", "disabled", "ignored", "suppressed")
+
+
+def read_junit(source: Source) -> Iterator[Execution]:
+    found = False
+    for suite in read_suites(source):
+        executions = _executions(suite, source)
+        found = found or bool(executions)
+        _place_in_time(executions)
+        yield from executions
+    if not found:
+        raise source.error("has no test cases; the run collected no tests, or ended before them")
+
+
+def _executions(suite: Suite, source: Source) -> list[Execution]:
+    by_pytest = suite.by_pytest or any(_looks_like_pytest(case) for case in suite.cases[:1])
+    # pytest leaves reruns out of the suite's count, which tells them from true repeats.
+    hides_reruns = by_pytest and (suite.declared is None or suite.declared < len(suite.cases))
+    executions: list[Execution] = []
+    latest: dict[str, Execution] = {}
+    for case in suite.cases:
+        if not case.attributes.get("name", "").strip():
+            if not (suite.by_pytest and hides_reruns and not case.results):
+                raise source.error("a <testcase> has no name, so it has no history", case.line)
+            source.warn("a worker crashed and its test was rerun, but pytest does not name it")
+            continue
+        own = _case_executions(case, suite, by_pytest)
+        earlier = latest.get(own[0].check)
+        if earlier and by_pytest and earlier.outcome == "failed" and _is_teardown(case):
+            earlier.output += f"\n{own[0].output}"
+            continue
+        if earlier and hides_reruns and earlier.outcome == "passed":
+            earlier.outcome = "failed"
+            earlier.fallback_title = f"{earlier.check} failed and was rerun"
+        latest[own[0].check] = own[-1]
+        executions += own
+    return executions
+
+
+def _looks_like_pytest(case: Case) -> bool:
+    """For a suite that `junit_suite_name` has renamed."""
+    modules = case.attributes.get("classname", "").split(".")
+    is_function = case.attributes.get("name", "").startswith("test")
+    return is_function and any(module.startswith("test_") for module in modules)
+
+
+def _is_teardown(case: Case) -> bool:
+    """pytest gives a failed test's teardown error a case of its own."""
+    return [(result.tag, result.message[:18]) for result in case.results] == [
+        ("error", "failed on teardown")
+    ]
+
+
+def _case_executions(case: Case, suite: Suite, by_pytest: bool) -> list[Execution]:
+    name = case.attributes["name"].strip()
+    name = without_xdist_group(name) if by_pytest else name
+    # Two suites may each have a case of this name, and only pytest's names are whole paths.
+    owner = case.attributes.get("classname", "").strip() or ("" if by_pytest else suite.name)
+    main = Execution(
+        check=shortened(f"{owner}::{name}" if owner and owner != name else name),
+        outcome="passed",
+        started_at=case.started_at,
+        host=suite.host,
+        duration_seconds=_seconds(case.attributes.get("time", "")),
+        output=case.output,
+    )
+
+    def rerun(result: Result) -> Execution:
+        return msgspec.structs.replace(
+            main,
+            outcome="failed",
+            duration_seconds=None,
+            message=result.message,
+            output=result.text,
+        )
+
+    before = [rerun(result) for result in case.results if result.tag in _BEFORE_THE_LAST]
+    after = [rerun(result) for result in case.results if result.tag in _AFTER_THE_FIRST]
+    failures = [result for result in case.results if result.tag in _FAILURES]
+    skips = [result for result in case.results if result.tag == "skipped"]
+    states = {case.attributes.get(key, "").lower() for key in ("status", "result")}
+    if failures or not states.isdisjoint(("fail", "failed")):
+        main.outcome = "failed"
+        main.message = next((result.message for result in failures if result.message), "")
+        # Bazel has a suite per case, and the log on the suite.
+        output = case.output or (suite.output if len(suite.cases) == 1 else "")
+        main.output = "\n".join(filter(None, [*(result.text for result in failures), output]))
+    elif skips or not states.isdisjoint(_NOT_RUN):
+        main.outcome = "skipped"
+        main.message = (skips[0].message or skips[0].text)[:1000] if skips else ""
+    return [*before, main, *after]
+
+
+def _seconds(text: str) -> float | None:
+    try:
+        seconds = float(text.replace(",", "" if "." in text else "."))
+    except ValueError:
+        return None
+    return seconds if 0 <= seconds < math.inf else None
+
+
+def _place_in_time(executions: list[Execution]) -> None:
+    """Keep reruns in order. Without a time, the suite's results as a whole identify the run."""
+    results = sorted(f"{e.check} {e.outcome} {e.duration_seconds}" for e in executions)
+    fingerprint = digest("\n".join(results))
+    earlier: Counter[str] = Counter()
+    for execution in executions:
+        if execution.started_at is None:
+            execution.fingerprint = fingerprint
+        else:
+            execution.started_at += timedelta(microseconds=earlier[execution.check])
+        earlier[execution.check] += 1

@@ -1,0 +1,177 @@
+"""`nightowl import`: bring in history from files, bundles or Buildkite."""
+
+import os
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from harness.cli.options import HISTORY_PANEL, HomeOption, JsonOption
+from harness.cli.output import Exit, finish, print_json, say, tell
+from nightowl_base.errors import InfraError, InputError
+
+if TYPE_CHECKING:
+    from flaky_tracker.importers.intake import Tally
+
+_DEFAULT_DAYS = 30  # for this long a rise in the failure rate is `regressed`
+
+
+def _buildkite_option(name: str, metavar: str | None, text: str, **more: Any) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, rich_help_panel="Buildkite", **more)
+
+
+def register(app: typer.Typer) -> None:
+    app.command("import", rich_help_panel=HISTORY_PANEL)(import_)
+
+
+def import_(
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="PATH...",
+            readable=False,
+            help="JUnit XML, pytest logs or recordings, CSV, JSON Lines, bundles, folders, or -.",
+        ),
+    ] = None,
+    lane: Annotated[str | None, typer.Option(help="The lane, where a file names none.")] = None,
+    commit: Annotated[
+        str | None, typer.Option(metavar="SHA", help="The commit, where a file names none.")
+    ] = None,
+    run_id: Annotated[
+        str | None, typer.Option(metavar="ID", help="Tells apart runs whose results are equal.")
+    ] = None,
+    branch: Annotated[
+        str | None, typer.Option(help="The results' branch; of Buildkite, the one to fetch.")
+    ] = None,
+    date_order: Annotated[
+        Literal["dmy", "mdy"] | None,
+        typer.Option(help="Whether 01/02/2026 has the day or the month first."),
+    ] = None,
+    pipeline: Annotated[
+        str | None,
+        _buildkite_option(
+            "--buildkite", "ORG/PIPELINE", "Fetch its jobs. Needs $BUILDKITE_API_TOKEN."
+        ),
+    ] = None,
+    since: Annotated[
+        str, _buildkite_option("--since", "WHEN", "The oldest build: a date, or days ago.")
+    ] = f"{_DEFAULT_DAYS}d",
+    queues: Annotated[
+        list[str] | None,
+        _buildkite_option("--queue", "QUEUE=LANE", "An agent queue's lane. Repeatable."),
+    ] = None,
+    no_logs: Annotated[
+        bool, _buildkite_option("--no-logs", None, "Quicker, but failures stay undiagnosed.")
+    ] = False,
+    api_url: Annotated[
+        str | None,
+        _buildkite_option("--api-url", "URL", "The API's root.", envvar="NIGHTOWL_BUILDKITE_URL"),
+    ] = None,
+    as_json: JsonOption = False,
+    home: HomeOption = None,
+    matrix: Annotated[Path | None, typer.Option("--matrix", hidden=True)] = None,
+) -> None:
+    """Bring in results from another CI or host. What is imported twice counts once.
+
+    Example: nightowl import reports/*.xml --lane l4 --commit 3f2a9c1
+    """
+    from flaky_tracker.diagnosis import check_user_rules
+    from flaky_tracker.home import Home
+    from flaky_tracker.importers.executions import Labels, digest
+    from flaky_tracker.importers.intake import Tally, open_intake
+    from flaky_tracker.importers.names import commit_name
+    from flaky_tracker.importers.paths import PathImporter
+    from flaky_tracker.store import open_store
+
+    if not paths and not pipeline:
+        raise InputError("name a file or folder to import, or pass --buildkite ORG/PIPELINE")
+    check_user_rules()
+    commit = _given(commit)
+    labels = Labels(_given(lane), commit and commit_name(commit), _given(run_id), _given(branch))
+    if pipeline:
+        from flaky_tracker.importers.buildkite import Selection, import_pipeline
+        from flaky_tracker.importers.buildkite_api import DEFAULT_URL, TOKEN_VARIABLE, Buildkite
+
+        token = os.environ.get(TOKEN_VARIABLE, "").strip()
+        api = Buildkite(pipeline, token, api_url or DEFAULT_URL, progress=tell)
+        selection = Selection(_since(since), labels, _queue_lanes(queues or []), not no_logs)
+
+    tally, outage = Tally(), None
+    with open_store(Home.locate(home)) as store:
+        if paths:
+            with open_intake(store, tally) as intake:
+                PathImporter(intake, labels, date_order).import_paths(paths)
+        if pipeline:
+            with open_intake(store, tally, digest(api.pipeline)) as intake:
+                try:
+                    import_pipeline(api, selection, intake, tell)
+                except InputError as error:
+                    tally.errors.append(error)
+                except InfraError as error:
+                    outage = f"{error}; finished builds are saved, so run again to resume"
+        store.sync()
+        tally.warnings += dict.fromkeys(map(str, store.problems))
+    _show(tally, outage, as_json)
+    finish(Exit.BAD_INPUT if tally.errors else Exit.INCOMPLETE if outage else Exit.PASSED)
+
+
+def _given(text: str | None) -> str | None:
+    return (text or "").strip().encode(errors="replace").decode() or None
+
+
+def _since(text: str) -> datetime:
+    from flaky_tracker.importers.times import parse_time
+    from flaky_tracker.records import now
+
+    if (days := text.lower().removesuffix("d")).isdecimal() and len(days) < 5:
+        return now() - timedelta(days=int(days))
+    try:
+        return parse_time(text)
+    except ValueError:
+        raise InputError(
+            f'--since "{text}" is neither days, as 14d, nor a date, as 2026-01-31'
+        ) from None
+
+
+def _queue_lanes(pairs: list[str]) -> dict[str, str]:
+    lanes = {}
+    for pair in pairs:
+        queue, _, lane = (part.strip() for part in pair.partition("="))
+        if not queue or not lane:
+            raise InputError(f'--queue "{pair}" is not QUEUE=LANE, as gpu_1_queue=l4')
+        lanes[queue] = lane
+    return lanes
+
+
+def _show(tally: "Tally", outage: str | None, as_json: bool) -> None:
+    from flaky_tracker.importers.intake import ADVICE
+
+    warnings = tally.warnings + [ADVICE[label] for label in sorted(tally.absent_labels)]
+    errors = [*map(str, tally.errors), *filter(None, [outage])]
+    for warning in warnings:
+        tell(f"warning: {warning}")
+    for error in errors:
+        tell(f"error: {error}")
+    if as_json:
+        counts = {"attempts_added": tally.attempts_added, "duplicates": tally.duplicates}
+        added = {"outcomes": tally.outcomes, "bundles": tally.bundles}
+        problems = {"warnings": warnings, "errors": errors}
+        print_json(counts | added | {"history_files": tally.history_files} | problems)
+        return
+    outcomes = ", ".join(f"{count:,} {name}" for name, count in sorted(tally.outcomes.items()))
+    sentence = f"Added {_counted(tally.attempts_added, 'attempt')}"
+    sentence += f" ({outcomes})" if outcomes else ""
+    if tally.history_files:
+        sentence += f" and {_counted(tally.history_files, 'file')} of hunts, baselines or renames"
+    if tally.duplicates:
+        sentence += f"; left out {_counted(tally.duplicates, 'duplicate')}"
+    say(f"{sentence}.")
+    if tally.errors:
+        say("Nothing was taken from a file with an error. Mend it, and run the same command again.")
+    elif tally.attempts_added:
+        say("Next: nightowl status")
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
