@@ -1,45 +1,80 @@
-"""Read a log and say which fault it shows."""
+"""Read a log and say which fault it shows.
 
-import hashlib
-import re
+Every call honours the rules files in NIGHTOWL_RULES, after those given as `rules`. The matcher and
+its patterns are loaded on first use, so that importing this package costs nothing.
+"""
+
+import os
+from collections.abc import Sequence
 from pathlib import Path
+from typing import BinaryIO
 
+from flaky_tracker.diagnosis.signatures import normalise, sign
 from flaky_tracker.records import Diagnosis
+from nightowl_base.errors import InputError
 
-_PATTERNS = {
-    "illegal_memory_access": "illegal memory access",
-    "segfault": "Segfault encountered|Segmentation fault",
-    "disk_full": "No space left on device",
-    "port_in_use": "Address already in use",
-    "download": "LocalEntryNotFoundError|RepositoryNotFoundError",
-}
+RULES_VARIABLE = "NIGHTOWL_RULES"
 
 
-def diagnose_text(text: str) -> Diagnosis | None:
-    """The earliest specific fault in `text`; None for a log without a failure."""
-    for number, line in enumerate(text.split("\n"), 1):
-        for kind, pattern in _PATTERNS.items():
-            if re.search(pattern, line):
-                signature = known_fault(kind, kind).signature
-                return Diagnosis(kind=kind, title=kind, signature=signature, line=number)
-    return None
+def diagnose_text(text: str, *, rules: Sequence[Path] = ()) -> Diagnosis | None:
+    """The fault that `text` shows; None for a log without a failure."""
+    from flaky_tracker.diagnosis import logs
+
+    return logs.diagnose_blocks(logs.text_blocks(text), logs.rule_table(_rules_files(rules)))
 
 
-def diagnose_file(path: Path) -> Diagnosis | None:
-    return diagnose_text(path.read_text(errors="replace"))
+def diagnose_stream(
+    stream: BinaryIO, name: Path | str, *, rules: Sequence[Path] = ()
+) -> Diagnosis | None:
+    """As `diagnose_text`, in bounded memory, for a buffered stream that may be gzip or UTF-16."""
+    from flaky_tracker.diagnosis import logs, reading
+
+    table = logs.rule_table(_rules_files(rules))
+    return logs.diagnose_blocks(reading.read_blocks(stream, name), table)
 
 
-def known_fault(kind: str, title: str) -> Diagnosis:
+def diagnose_file(path: Path, *, rules: Sequence[Path] = ()) -> Diagnosis | None:
+    try:
+        with path.open("rb") as stream:
+            return diagnose_stream(stream, path, rules=rules)
+    except FileNotFoundError:
+        raise InputError("no such file", path) from None
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}", path) from None
+
+
+def diagnose_failure(text: str, *, fallback_title: str, rules: Sequence[Path] = ()) -> Diagnosis:
+    """The fault in text that is known to come from a failure, such as a JUnit message."""
+    from flaky_tracker.diagnosis import logs
+
+    table = logs.rule_table(_rules_files(rules))
+    is_message = "\n" not in text.strip()
+    return (
+        logs.diagnose_blocks(logs.text_blocks(text), table, known_error=is_message)
+        or logs.diagnose_last_words(text)
+        or known_fault("unknown", fallback_title, symptom=True)
+    )
+
+
+def known_fault(kind: str, title: str, *, symptom: bool = False) -> Diagnosis:
     """A fault that the caller saw for itself. Equal titles, once normalised, share a signature."""
-    signature = hashlib.sha256(f"{kind}:{title}".encode()).hexdigest()[:12]
-    return Diagnosis(kind=kind, title=title, signature=signature)
-
-
-def diagnose_failure(text: str, *, fallback_title: str) -> Diagnosis:
-    """The fault in text that is known to come from a failure."""
-    last_line = text.strip().rpartition("\n")[2][:200]
-    return diagnose_text(text) or known_fault("unknown", last_line or fallback_title)
+    return Diagnosis(
+        kind=kind, title=title, signature=sign(kind, normalise(title)), symptom=symptom
+    )
 
 
 def check_user_rules() -> None:
-    """Load the rules that NIGHTOWL_RULES names, and raise InputError if they are wrong."""
+    """Raise InputError for a wrong file in NIGHTOWL_RULES, before any run is spent.
+
+    The variable is also made absolute, for the workers that start in another folder.
+    """
+    if files := _rules_files(()):
+        from flaky_tracker.diagnosis import logs
+
+        logs.rule_table(files)
+        os.environ[RULES_VARIABLE] = os.pathsep.join(str(file.absolute()) for file in files)
+
+
+def _rules_files(given: Sequence[Path]) -> list[Path]:
+    names = os.environ.get(RULES_VARIABLE, "").split(os.pathsep)
+    return [*given, *(Path(name).expanduser() for name in names if name)]

@@ -1,0 +1,155 @@
+"""The faults of the host, the model and the program. On one line, the first rule that fits wins."""
+
+from flaky_tracker.diagnosis.lines import Level
+from flaky_tracker.diagnosis.rule import Rule, Weight
+
+_NO_MEMORY = "host out of memory"
+_UNREACHABLE = "the download server cannot be reached"
+_SEGFAULT = "segmentation fault"
+# A refusal from the engine under test must never pass for a failed download.
+_LOCAL = r"localhost|127\.0\.0\.1|0\.0\.0\.0|c10d|gloo"
+
+# fmt: off
+HOST_RULES = (
+    Rule("host_out_of_memory", "too little host memory is free at start-up",
+         ("Available memory on node",), r"is less than"),
+    Rule("host_out_of_memory", "killed for lack of host memory",
+         ("Out of memory: Kill", "invoked oom-killer", "oom-kill:", "oom-kill event",
+          "oom_kill event", "OOMKilled", "running low on memory", "ray.exceptions.OutOfMemoryError",
+          "RayOutOfMemoryError", "killed due to memory pressure"),
+         unless=r'(?i)OOMKilled"?[:=] ?false', symptom=True),
+    Rule("host_out_of_memory", _NO_MEMORY,
+         ("DefaultCPUAllocator: ", "std::bad_alloc", "Cannot allocate memory", "ArrayMemoryError"),
+         unless="static TLS", symptom=True),
+    Rule("host_out_of_memory", _NO_MEMORY, ("MemoryError",), r"^MemoryError\b", symptom=True),
+
+    Rule("disk_full", "no space left on device",
+         ("No space left on device", "Disk quota exceeded", "not enough space on the disk")),
+    Rule("disk_full", "too little shared memory", ("Insufficient space in /dev/shm",)),
+    Rule("port_in_use", "address already in use",
+         ("Address already in use", "EADDRINUSE", "port is already allocated")),
+
+    Rule("download", "the model is gated, or the token is refused",
+         ("GatedRepoError", "Cannot access gated repo", "trying to access a gated repo",
+          "is a gated repository")),
+    Rule("download", "the model or its revision was not found",
+         ("RepositoryNotFoundError", "Repository Not Found for url", "RevisionNotFoundError",
+          "is not a valid model identifier", "is not a valid git identifier", "DisabledRepoError",
+          "Invalid repository ID or local directory", "RemoteEntryNotFoundError",
+          "Entry Not Found for url", "DatasetNotFoundError")),
+    Rule("download", "the model is not cached, and offline mode is on",
+         ("OfflineModeIsEnabled", "offline mode is enabled", "outgoing traffic has been disabled"),
+         needs_error=True),
+    Rule("download", "the download server limits the rate",
+         ("Too Many Requests", "EgressLimitError", "toomanyrequests:"),
+         r"(?i)hugging|hf\.co|HfHub|Egress|you have reached your", unless=_LOCAL),
+    Rule("download", "the download server answered {status}",
+         ("Client Error", "Server Error", "HfHubHTTPError"),
+         r"(?=.*(?:huggingface|hf\.co|HfHub)).*?\b(?P<status>[45]\d\d)\b"),
+    Rule("download", _UNREACHABLE,
+         ("LocalEntryNotFoundError", "We couldn't connect to 'http", "Couldn't reach '",
+          "There was a specific connection error")),
+    Rule("download", _UNREACHABLE,
+         ("failure in name resolution", "Name or service not known", "Could not resolve host"),
+         unless=_LOCAL, needs_error=True, weight=Weight.VAGUE),
+    Rule("download", _UNREACHABLE, ("huggingface.co", "hf.co", "hf-mirror.com", "modelscope.cn"),
+         r"(?i)timed out|max retries|connection ?(?:error|reset|refused|aborted)|SSLError",
+         needs_error=True),
+    Rule("download", "a download broke off",
+         ("HfHubHTTPError", "XetDownloadError", "IncompleteSnapshotError", "FileMetadataError",
+          "RevisionResolutionError", "CAS service error", "CAS Client Error",
+          "Consistency check failed: file should be", "Error while downloading from",
+          "An error occurred while downloading using", "Failed to download `")),
+    Rule("download", "a download broke off", ("Error", "Timeout"),
+         r"^[\w.]*(?:Connect|Timeout|Protocol|Read|Chunked|SSL|Proxy|HTTPStatus)",
+         stack=r"huggingface_hub[/\\]"),
+
+    Rule("segfault", _SEGFAULT,
+         ("Segfault encountered", "Fatal Python error: Segmentation fault", "SIGSEGV received",
+          "Segmentation fault (core dumped)", "Caught signal 11", "fatal exception: access violation"),
+         symptom=True),
+    Rule("segfault", _SEGFAULT, ("Segmentation fault", "segfault at "),
+         r"(?:^|\d +|: )Segmentation fault(?:$|[:.]|  )|segfault at [0-9a-f]+ ip", symptom=True),
+    Rule("segfault", _SEGFAULT, ("SIGSEGV", "Segmentation fault", "segfault"),
+         symptom=True, needs_error=True, unless="possible causes|potential root causes"),
+    Rule("segfault", _SEGFAULT, (" -11", " 139"), r"(?:exit ?(?:code|status)|status) ?:? (?:-11|139)\b",
+         symptom=True, lowest_level=Level.WARNING),
+
+    Rule("weight_loading", "the checkpoint lacks weights that the model needs",
+         ("weights were not initialized from checkpoint", "Missing key(s) in state_dict")),
+    Rule("weight_loading", None,
+         ("There is no module or parameter named", "Attempted to load weight", "size mismatch for ",
+          "Cannot find any model weights", "SafetensorError", "Error while deserializing header",
+          "Unexpected key(s) in state_dict", "not aligned with the quantized weight shape",
+          "Unknown quantization method", "does not match the quantization method",
+          "Cannot find the config file for", "PytorchStreamReader failed", "Weight input_size_per_",
+          "Weight output_size_per_", "Error(s) in loading state_dict",
+          "Failed to find a kernel that can implement"),
+         needs_error=True),
+    Rule("weight_loading", None, ("KeyError: ",),
+         r"KeyError: ['\"][\w.]+\.(?:\w*weight\w*|\w*bias|qzeros|\w*scales?|g_idx)\b"),
+
+    Rule("import_error", "no module named {module}", ("No module named",),
+         r"No module named (?P<module>'?[\w.]+'?)"),
+    Rule("import_error", "undefined symbol {symbol}", ("undefined symbol: ",),
+         r"undefined symbol: (?P<symbol>\w+)"),
+    Rule("import_error", "cannot load {library}", ("cannot open shared object file",),
+         r"(?P<library>[\w.+-]+): cannot open shared", unless="ld.so: object|NCCL INFO|NET/Plugin"),
+    Rule("import_error", None,
+         ("ImportError: ", "ModuleNotFoundError: ", "PackageNotFoundError: ", "DLL load failed",
+          "' not found (required by", "operator torchvision::nms does not exist",
+          "'_OpNamespace' '_C' object has no attribute")),
+
+    # Any other exception inside a weight loader means that the checkpoint does not fit.
+    Rule("weight_loading", None, ("Error",),
+         r"^(?:Key|Assertion|Value|Runtime|Index|Attribute|Type)Error\b",
+         stack=r"in (?:_?load_\w*weights?|\w*weight_loader\w*|_load_w\d+"
+               r"|process_weights_after_loading)\b"),
+
+    Rule("accuracy", "accuracy is below its threshold",
+         ("accuracy", "metric too low", "exact_match", "measured"),
+         r"(?i)too low|(?:accuracy|exact_match).{0,80}(?:below|less than|lower than|dropped| < )"
+         r"|Expected:? [\d.]+ *\| *Measured|^AssertionError: .*(?:accuracy|exact_match)",
+         weight=Weight.VAGUE, needs_error=True),
+    Rule("accuracy", "accuracy is below its threshold", ("assert",), r"^(?:AssertionError|assert )",
+         stack=r"assert .*(?:accuracy|measured_value|measured_metric|exact_match)",
+         weight=Weight.VAGUE),
+    Rule("accuracy", "outputs differ from the reference", ("Tensor-likes are not close",),
+         weight=Weight.VAGUE, symptom=True),
+
+    Rule("timeout", "the engine did not start in time",
+         ("Timed out waiting for engine", "failed to start in time", "failed to start within"),
+         weight=Weight.VAGUE, symptom=True),
+    Rule("timeout", "the engine stopped answering",
+         ("RPC call to ", "Engine iteration timed out", "Watchdog timeout ("),
+         r"(?i)timed out|timeout", weight=Weight.VAGUE, symptom=True),
+    Rule("timeout", "the time limit was reached",
+         ("Failed: Timeout", "+ Timeout +", "DUE TO TIME LIMIT", "exceeded the maximum execution time",
+          "TimeoutExpired: "),
+         weight=Weight.VAGUE, symptom=True),
+    Rule("timeout", None, ("timed out", "TimeoutError", "Timeout:", "deadline exceeded"),
+         r"(?i)timed out|deadline exceeded|^[\w.]*Timeout(?:Error)?\b",
+         weight=Weight.VAGUE, symptom=True, needs_error=True),
+)
+
+# These say that something died, not why. They give the diagnosis only when nothing else does.
+CONSEQUENCES = (
+    Rule("unknown", "the engine died without stating a cause",
+         ("EngineDeadError", "EngineCore encountered", "Executor failed", "died unexpectedly",
+          "Engine core initialization failed", "WorkerProc initialization failed",
+          "WorkerProc failed to start", "EngineCore failed to start", "WorkerProc hit an exception",
+          "Engine process failed to start", "Server exited unexpectedly", "EngineGenerateError",
+          "Background loop has errored", "Scheduler hit an exception", "Received sigquit from a child",
+          "RuntimeError: cancelled", "ActorDiedError", "Server process exited"),
+         weight=Weight.CONSEQUENCE, symptom=True),
+    Rule("unknown", None,
+         ("Worker failed with error", "Internal Server Error", "InternalServerError",
+          "Connection refused", "APIConnectionError", "ServerDisconnectedError", "RemoteDisconnected",
+          "Cannot connect to host", "BrokenPipeError", "CalledProcessError", "ChildFailedError",
+          "ProcessExitedException", "failed when called with args", "CancelledError", "EOFError"),
+         weight=Weight.CONSEQUENCE, symptom=True, needs_error=True),
+    Rule("unknown", None, ("Killed", "(core dumped)", "Fatal Python error"),
+         r"(?:^|\d +)Killed(?:$|  )|\(core dumped\)|Fatal Python error",
+         weight=Weight.CONSEQUENCE, symptom=True),
+)
+# fmt: on

@@ -1,0 +1,112 @@
+"""Peel the prefixes off a log line, and tell what sort of line is left."""
+
+import re
+from enum import IntEnum
+from typing import NamedTuple
+
+
+class Level(IntEnum):
+    INFO = 0
+    WARNING = 1
+    UNSTATED = 2
+    ERROR = 3
+
+
+_LEVELS = {
+    **dict.fromkeys(("TRACE", "DEBUG", "INFO", "I"), Level.INFO),
+    **dict.fromkeys(("WARNING", "WARN", "W"), Level.WARNING),
+    **dict.fromkeys(("ERROR", "CRITICAL", "FATAL", "E", "F"), Level.ERROR),
+}
+_LEVEL = "TRACE|DEBUG|INFO|WARNING|WARN|ERROR|CRITICAL|FATAL"
+_TIME = r"(?:(?:\d{4}[-/])?\d\d[-/]\d\d[T :])?\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"
+
+_ESCAPES = re.compile(
+    r"\x1b?_bk;t=\d+\x07?|\x1b\][^\x07\x1b]{0,200}(?:\x07|\x1b\\)|\x1b\[[0-9;?]*[A-Za-z]"
+    r"|(?:\^\[|\u241b|\ufffd)?\[\d{1,2}(?:;\d{1,3}){0,4}m(?![\]s])|[\x00-\x08\x0b-\x1f\x7f\ufeff]"
+)
+_PROGRESS_BAR = re.compile(r"\d+ \[[\d:]+<[^\]]{0,160}\]|\d%\|[ #\d\u2580-\u259f]*\|?")
+# Each layer takes one space with it, so that source code keeps its indentation.
+_PREFIX = re.compile(
+    rf"""(?:
+      [^\t]{{1,200}}\t[^\t]{{1,200}}\t(?=\d{{4}}-)          # gh run view --log: job, step
+    | \ *\[?{_TIME}(?:\ (?:[A-Z]{{2,4}}\d+\ ?)+)?\]?(?:\ -)?:?(?:\ std(?:out|err)\ [FP])?
+    | \ *\|(?=\ |$) | [\w.-]{{1,60}}-\d+\ +\|               # a browser copy; docker compose
+    | \ *\([^()]{{0,80}}pid=\d+[^()]{{0,40}}\)              # vLLM's and Ray's processes
+    | \ *\[(?:rank|default|gw)\ ?\d+\]:?
+    | \[?(?P<glog>[IWEF])\d{{3,4}}\ [\d:.]+\ (?:\d+\ )?[^\s\]]+\]
+    | (?:-\ )?\[?(?P<level>{_LEVEL})\]?(?::[\w.]+:(?!\ )|:\ *|\ +-(?=\ )|(?=\ ))
+    | [\w.]+\ -(?=\ (?:{_LEVEL})\ )                         # a logger's name
+    | \[?[\w./-]+\.py:\d+\]
+    | \#\#\[(?P<github>error|warning|debug)\]
+    | (?P<pytest>E)(?:\ {{3,}}|$)
+    | (?P<summary>(?:FAILED\ )?)[\w./-]+\.py::[^\s\[]+(?:\[.*?\](?=\ |$))?(?:\ -(?=\ ))?
+    | [\w.]+\ :(?=\ \S)                                     # PowerShell: `python : message`
+    )\ ?""",
+    re.VERBOSE,
+)
+_JSON_LEVEL = re.compile(rf'"(?:level|levelname|severity)": ?"({_LEVEL})"', re.IGNORECASE)
+_WARNING = re.compile(r"(?:\S+:\d+: )?\w*Warning\b|\[?warn(?:ing)?[:\]]", re.IGNORECASE)
+
+_EXCEPTION = re.compile(
+    r"(?:what\(\): +\S|(?:[A-Za-z_]\w*\.)*(?P<name>(?:[A-Z]\w*|gai)?(?:Error|Exception|error)"
+    r"|[A-Z]\w*(?:Timeout|Expired|Failure|Exceeded|NotFound|IsEnabled)|Failed|OutOfResources)"
+    r"(?:\(\w+\))?(?::(?!:)|$))"
+)
+_CODE = re.compile(
+    r"""(?:>|\$|\++)\s|\s*(?:\#(?!\d)|File\ "|raise\ |except\b|(?:el)?if\ .*:$|with\ .*:$|return\b
+    |def\ |class\ |import\ |from\ \S+\ import|assert\ |@\w|[frb]?["'][^"']*["']\s*[,)]*$|\"\"\"
+    |[\w.]+\ =\ |[A-Z_0-9]+=|(?:print|echo|logger\.\w+|pytest\.\w+)[(\ ])""",
+    re.VERBOSE,
+)
+_PASSED_TEST = re.compile(r"(?:^|\s)(?:PASSED|SKIPPED|XFAIL|XPASS)\b|\.\.\. ok$")
+# Finds most harmless lines without the cost of peeling them.
+_PLAINLY_HARMLESS = re.compile(rb"(?:INFO|DEBUG|WARNING) \d\d-\d\d | PASSED +\[")
+
+
+class Line(NamedTuple):
+    text: str  # without its prefixes
+    level: Level = Level.UNSTATED
+    reported: bool = False  # pytest gives it as the reason that a test failed
+    summary: bool = False  # from pytest's closing list, which cuts messages short
+
+    @property
+    def raised(self) -> bool:
+        """It is the line on which a traceback ends."""
+        text = self.text.lstrip()
+        if self.reported and text.startswith("assert "):
+            return True
+        return _EXCEPTION.match(text) is not None and not text.startswith("error")
+
+    @property
+    def quotes_code(self) -> bool:
+        """Source in a traceback, an echoed command or a variable: words, not events."""
+        return not self.reported and _CODE.match(self.text) is not None
+
+
+def plainly_harmless(raw: bytes) -> bool:
+    return _PLAINLY_HARMLESS.search(raw, 0, 250) is not None and b"%|" not in raw
+
+
+def parse_line(raw: bytes) -> Line:
+    text = _ESCAPES.sub("", raw.rstrip(b"\r").rpartition(b"\r")[2].decode(errors="replace"))
+    text = text.replace("\xa0", " ").rstrip()
+    if "%" in text and (bars := list(_PROGRESS_BAR.finditer(text))):
+        # What follows a bar on its line was written by someone else.
+        text = text[bars[-1].end() :].lstrip() or text
+    level, reported, summary, position = Level.UNSTATED, False, False, 0
+    while prefix := _PREFIX.match(text, position):
+        position = prefix.end()
+        if stated := prefix["level"] or prefix["glog"] or prefix["github"]:
+            level = _LEVELS[stated.upper()]
+        summary |= bool(prefix["summary"])
+        reported |= summary or bool(prefix["pytest"])
+    text = text[position:]
+    if reported:
+        level = Level.ERROR
+    elif text.startswith("{") and (in_json := _JSON_LEVEL.search(text)):
+        level = _LEVELS[in_json[1].upper()]
+    elif level == Level.UNSTATED and _PASSED_TEST.search(text):
+        level = Level.INFO
+    elif level == Level.UNSTATED and _WARNING.match(text.lstrip()):
+        level = Level.WARNING
+    return Line(text, level, reported, summary)

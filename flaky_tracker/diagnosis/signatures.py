@@ -1,0 +1,55 @@
+"""A stable id for a fault: what is left of its title once the accidents of one run are gone."""
+
+import hashlib
+import re
+
+from nightowl_base.secrets import MASK, Masker
+
+_LONGEST_TITLE = 200
+_LONGEST_SIGNED = 600  # of a message; what follows is data, such as a list of tensors
+
+_TOKEN = re.compile(r"\b(?:hf|gh[pousr]|bk[a-z]{2}|sk)[_-][A-Za-z0-9]{20,}|(?<=Bearer )\S{8,}")
+_URL_MASKER = Masker({})
+
+_ACCIDENTS = (
+    (r"\b[a-z][a-z0-9+]{1,10}://[^\s'\")>]+", "<url>"),
+    (r"(?<![\w/>)])(?:[A-Za-z]:\\|~?/|\.\.?/)[^\s'\",;:)]*[^\s'\",;:).]", "<path>"),
+    (r"(?<![\w./-])[\w.-]+(?:/[\w.-]+)+\.[A-Za-z]\w{0,11}\b|\btmp[a-z0-9_]{8}\b", "<path>"),
+    (r"\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? (?:\w{3} +\d+|\d+ \w{3})\b", "<time>"),
+    (r"\b\d{4}-\d\d-\d\d(?:[T ][\d:.,]*\d(?:Z|[+-]\d\d:?\d\d)?)?|\b\d+:\d\d:\d\d(?:[.,]\d+)?",
+     "<time>"),
+    (r"(?i)\b0x[0-9a-f]+|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", "<id>"),
+    (r"(?i)(?<![a-z0-9])(?:(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{6,}|[0-9a-f]{12,})(?![a-z0-9])", "<id>"),
+    (r"(?i)\b(host(?:name)?[ =]'?|node[ =]'?)[a-z][\w.-]*\d[\w.-]*", r"\1<host>"),
+    (r"(?i)(?<![a-z])(rank|pid|gpu|node|gw|worker|thread|port|[tdpe]p|req|job|run)_?\d+", r"\1N"),
+    (r"(?<![\w.])\d+(?:[.,]\d+)* ?(?:[KMGTkmgt]i?[Bb]|bytes?|B)\b", "<size>"),
+    (r"(?<![\w.])(?:\d+(?:\.\d+)?(?:[hms]|[mun]s| ?(?:sec(?:ond)?|min(?:ute)?)s?))+\b", "<time>"),
+)  # fmt: skip
+# Digits within a name (sm_89, gfx942, fp8) stay, and so do those of a code.
+_NUMBER = (
+    r"(?i)(?P<code>\b(?:errno|error|code|status|signal|http|xid|exit|capability)"
+    r"[ :=(]{1,3}-?\d{1,3}(?:\.\d)?\b)"
+    r"|(?<![a-z\d_])(?:(?<![\w>])-)?\d+(?:\.\d+|,\d{3}|x\d+)*(?:e[+-]?\d+)?|(?<=_)\d{4,}"
+)
+
+
+def without_secrets(text: str) -> str:
+    return _TOKEN.sub(MASK, _URL_MASKER.text(text))
+
+
+def normalise(message: str) -> str:
+    """`message` without its pids, addresses, sizes, times and paths."""
+    text = " ".join(without_secrets(message[:_LONGEST_SIGNED]).split())
+    for accident, placeholder in _ACCIDENTS:
+        text = re.sub(accident, placeholder, text)
+    text = re.sub(_NUMBER, lambda number: number["code"] or "N", text)
+    return re.sub(r"\bN(?:, ?N\b)+", "N", text)
+
+
+def shorten(text: str, longest: int = _LONGEST_TITLE) -> str:
+    return text if len(text) <= longest else text[: longest - 3] + "..."
+
+
+def sign(kind: str, normalised_title: str) -> str:
+    content = f"{kind}:{shorten(normalised_title).casefold()}"
+    return hashlib.sha256(content.encode(errors="replace")).hexdigest()[:12]

@@ -1,0 +1,246 @@
+"""Follow a log in order, keeping the few findings that could turn out to be the cause."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from flaky_tracker.diagnosis.device_rules import DEVICE_RULES, KV_CACHE_TOO_SMALL
+from flaky_tracker.diagnosis.findings import (
+    ALARM_PHRASES,
+    ALARMING,
+    CARRIES_ON,
+    CRASH_KINDS,
+    Finding,
+    describe,
+    fitting_rule,
+)
+from flaky_tracker.diagnosis.host_rules import CONSEQUENCES, HOST_RULES
+from flaky_tracker.diagnosis.kernels import REPORT_LINES, REPORT_PHRASES, blamed_kernel
+from flaky_tracker.diagnosis.lines import Level, Line, parse_line, plainly_harmless
+from flaky_tracker.diagnosis.ranking import RETRIED_KINDS, choose_cause
+from flaky_tracker.diagnosis.rule import HARMLESS, Rule, Weight
+from flaky_tracker.diagnosis.scanning import Matcher, Sighting
+from flaky_tracker.records import Diagnosis
+
+_KERNEL_KINDS = frozenset({"illegal_memory_access", "device_assert", "device_error"})
+_START_UP_KINDS = RETRIED_KINDS | {"import_error", "disk_full", "timeout"}
+# The longest exception message that is read as one: the Hub's and Ray's run to about ten lines.
+_MESSAGE_LINES = 12
+
+_CHAINED = ("During handling of the above exception", "was the direct cause of the following")
+_NEVER_FATAL = re.compile(r"Exception ignored|--- Logging error ---")
+_RETRYING = re.compile(r"(?i)\bretrying\b|will retry|trying again|falling back")
+_ROUTINE_AT_SHUTDOWN = re.compile(r"died unexpectedly|CancelledError")
+_ALL_PASSED = re.compile(rb"\d+ passed(?:, \d+ (?:skip|desel|x|warn|rerun)\w*)* in \d")
+
+
+class Story:
+    """Takes a log's sightings one by one; `diagnosis` then names the cause."""
+
+    def __init__(self, table: "RuleTable", *, known_error: bool = False) -> None:
+        self._table = table
+        self._known_error = known_error
+        self._findings: dict[tuple[Weight, str], Finding] = {}
+        self._open_exception: Finding | None = None  # its chain may yet name a known fault
+        self._chain = 0
+        self._explained_chain = -1
+        self._last_raised = -_MESSAGE_LINES
+        self._chained = False
+        self._excuse: str | None = None  # the line that introduced the current traceback
+        self._session_start = 0
+        self._stopping = False
+        self._on_cpu = False
+        self._crashed = False
+        self._kernel: str | None = None
+
+    def read(self, sighting: Sighting) -> None:
+        matched = sighting.matched
+        if self._crashed:  # nothing later can outrank it, but its kernel may yet be named
+            if _KERNEL_REPORT in matched:
+                self._kernel_report(sighting)
+            return
+        for index in matched:
+            if index < len(_EVENTS):
+                _EVENTS[index][0](self, sighting)
+        if max(matched) < len(_EVENTS) or not matched.isdisjoint(_TRACEBACK_FRAMING):
+            return
+        raw = sighting.raw
+        if matched.isdisjoint(self._table.in_quiet_lines) and plainly_harmless(raw):
+            return
+        line = parse_line(raw)
+        rules = self._table.rules_at(matched)
+        rule = fitting_rule(rules, line, sighting, known_error=self._known_error)
+        if rule and rule.kind != HARMLESS:
+            self._weigh(rule, line, sighting)
+
+    def diagnosis(self) -> Diagnosis | None:
+        self._close_chain()
+        cause = choose_cause(sorted(self._findings.values(), key=lambda found: found.number))
+        if cause is None:
+            return None
+        return describe(cause, self._kernel if cause.kind in _KERNEL_KINDS else None)
+
+    def _weigh(self, rule: Rule, line: Line, sighting: Sighting) -> None:
+        number, raised = sighting.line_number, line.raised
+        in_message = number - self._last_raised <= _MESSAGE_LINES
+        if not self._chained if raised else not in_message:
+            self._close_chain()
+        if raised:
+            self._chained, self._last_raised = False, number
+        if rule.kind not in CRASH_KINDS and self._was_survived(line, sighting, in_message):
+            return
+        if self._on_cpu and rule.title == KV_CACHE_TOO_SMALL:
+            rule = replace(rule, kind="host_out_of_memory")
+        finding = Finding(rule, line, sighting, number, self._chain)
+        key = (rule.weight, rule.kind)
+        if rule.weight is Weight.EXCEPTION:
+            if self._chain != self._explained_chain:
+                self._open_exception = finding
+        elif rule.weight is Weight.ERROR_LINE:
+            self._keep_error_line(finding, in_message)
+        else:
+            self._findings.setdefault(key, finding)
+            if rule.weight is not Weight.CONSEQUENCE:
+                self._open_exception, self._explained_chain = None, self._chain
+                self._crashed = rule.weight is Weight.SPECIFIC and rule.kind in CRASH_KINDS
+
+    def _keep_error_line(self, finding: Finding, in_message: bool) -> None:
+        """The last one, unless it only sums up or follows from the one before."""
+        key = (Weight.ERROR_LINE, "unknown")
+        sums_up = re.search(r"(?i)^(?:=|make|FAILED)|\bexit(?:ed)?\b", finding.line.text)
+        died = (Weight.CONSEQUENCE, "unknown") in self._findings
+        if key not in self._findings or not (sums_up or died or in_message):
+            self._findings[key] = finding
+
+    def _close_chain(self) -> None:
+        """Keep the last unknown exception, but none that came after its victim died."""
+        key, newer = (Weight.EXCEPTION, "unknown"), self._open_exception
+        if newer and not (key in self._findings and self._was_fatal(self._findings[key])):
+            self._findings[key] = newer
+        self._open_exception = None
+        self._chain += 1
+
+    def _was_fatal(self, finding: Finding) -> bool:
+        """vLLM announces a death just above its traceback, and its wrappers follow below."""
+        death = self._findings.get((Weight.CONSEQUENCE, "unknown"))
+        if death is None:
+            return False
+        return death.number < finding.number or death.number < self._last_raised
+
+    def _was_survived(self, line: Line, sighting: Sighting, in_message: bool) -> bool:
+        if self._stopping and _ROUTINE_AT_SHUTDOWN.search(line.text):
+            return True
+        if line.reported:
+            return False
+        excuse = self._excuse if line.raised or in_message else None
+        if excuse and _NEVER_FATAL.search(excuse):
+            self._excuse = excuse if self._chain_goes_on(sighting) else None
+            return True
+        following = [raw for raw in sighting.after(2) if raw.strip()]
+        if following and _RETRYING.search(following[0].decode(errors="replace")):
+            self._forget(lambda found: found.chain == self._chain)
+            return True
+        if not excuse:
+            return False
+        # A warning may also stand by chance above the traceback that ends the program.
+        goes_on = any(parse_line(raw).level < Level.UNSTATED for raw in following)
+        return goes_on or self._chain_goes_on(sighting)
+
+    @staticmethod
+    def _chain_goes_on(sighting: Sighting) -> bool:
+        following = b"".join(sighting.after(3)).decode(errors="replace")
+        return any(phrase in following for phrase in _CHAINED)
+
+    def _forget(self, is_over: Callable[[Finding], bool]) -> None:
+        if self._open_exception and is_over(self._open_exception):
+            self._open_exception = None
+        self._findings = {
+            key: found
+            for key, found in self._findings.items()
+            if found.kind in CRASH_KINDS or not is_over(found)
+        }
+
+    def _traceback(self, sighting: Sighting) -> None:
+        if self._chained:
+            return
+        above = b"".join(sighting.before(1)).decode(errors="replace")
+        excused = _NEVER_FATAL.search(above) or (
+            CARRIES_ON.search(above) and ALARMING.search(above)
+        )
+        self._excuse = above if excused else None
+
+    def _chain_link(self, sighting: Sighting) -> None:
+        self._chained = not plainly_harmless(sighting.raw)
+
+    def _serving(self, _: Sighting) -> None:
+        """The engine is at work, so whatever had troubled its start was overcome."""
+        self._stopping = False
+        if not self._findings and not self._open_exception:
+            return
+        restarted = any(found.kind in RETRIED_KINDS for found in self._findings.values())
+        died = (Weight.CONSEQUENCE, "unknown") in self._findings
+        if restarted or not died:
+            overcome = _START_UP_KINDS | {"unknown"}
+            self._forget(lambda found: found.kind in overcome and not found.line.reported)
+
+    def _finished(self, sighting: Sighting) -> None:
+        self._serving(sighting)
+        self._stopping = True
+
+    def _shutdown(self, sighting: Sighting) -> None:
+        self._stopping = self._stopping or b"died" not in sighting.raw
+
+    def _test_session(self, sighting: Sighting) -> None:
+        self._session_start = sighting.line_number
+
+    def _test_summary(self, sighting: Sighting) -> None:
+        """Tests provoke errors on purpose; if all of them passed, those were expected."""
+        summary = parse_line(sighting.raw).text.strip("= ").encode()
+        if _ALL_PASSED.match(summary):
+            death = self._findings.get((Weight.CONSEQUENCE, "unknown"))
+            # An engine can die in the middle of an evaluation that still passes.
+            if not (death and "EngineCore encountered a fatal" in death.line.text):
+                self._forget(lambda found: found.number > self._session_start)
+        if re.match(rb"\d+ \w+.* in \d", summary):
+            self._session_start = sighting.line_number
+
+    def _cpu_platform(self, _: Sighting) -> None:
+        self._on_cpu = True
+
+    def _kernel_report(self, sighting: Sighting) -> None:
+        if self._kernel is None:
+            report = (parse_line(raw).text for raw in sighting.after(REPORT_LINES))
+            self._kernel = blamed_kernel(report)
+
+
+# Lines that are no faults, but change what the lines around them mean.
+_EVENTS: tuple[tuple[Callable[[Story, Sighting], None], tuple[str, ...]], ...] = (
+    (Story._kernel_report, REPORT_PHRASES),
+    (Story._traceback, ("Traceback (most recent call last)",)),
+    (Story._chain_link, _CHAINED),
+    (Story._serving, ("Application startup complete", "is fired up", '" 400 Bad Request')),
+    (Story._finished, ("Processed prompts: 100%",)),
+    (Story._shutdown, ("Shutting down", "Application shutdown", "Shutdown initiated", "SIGTERM")),
+    (Story._test_session, ("test session starts",)),
+    (Story._test_summary, (" passed in ", " passed, ", " failed in ")),
+    (Story._cpu_platform, ("device_config=cpu", "detected platform cpu")),
+)
+_KERNEL_REPORT = 0
+_TRACEBACK_FRAMING = frozenset({1, 2})
+
+
+class RuleTable:
+    """The user's rules, then the built-in ones, compiled into one matcher."""
+
+    def __init__(self, user_rules: Sequence[Rule]) -> None:
+        rules = (*user_rules, *DEVICE_RULES, *HOST_RULES, *CONSEQUENCES)
+        self._rules = dict(enumerate(rules, len(_EVENTS)))
+        self.matcher = Matcher(
+            [*(phrases for _, phrases in _EVENTS), *(x.contains for x in rules), ALARM_PHRASES]
+        )
+        self.in_quiet_lines = frozenset(
+            index for index, rule in self._rules.items() if rule.lowest_level < Level.UNSTATED
+        )
+
+    def rules_at(self, indexes: set[int]) -> list[Rule]:
+        return [self._rules[index] for index in sorted(indexes) if index in self._rules]

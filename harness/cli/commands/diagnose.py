@@ -1,0 +1,91 @@
+"""`nightowl diagnose`: say which fault a log shows."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from harness.cli.options import HUNT_PANEL, JsonOption
+from harness.cli.output import print_json, say
+from nightowl_base.errors import InputError
+
+if TYPE_CHECKING:
+    from flaky_tracker.records import Diagnosis
+
+_NO_FAILURE = {"kind": "none", "title": "no failure found", "symptom": False, "excerpt": ""}
+_FIELDS = ("kind", "signature", "title", "symptom", "line", "excerpt", "excerpt_start", "kernel")
+
+
+def register(app: typer.Typer) -> None:
+    app.command(rich_help_panel=HUNT_PANEL)(diagnose)
+
+
+def diagnose(
+    log: Annotated[
+        str, typer.Argument(metavar="LOG", help="A log, plain or gzipped; - is standard input.")
+    ],
+    rules: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--rules", metavar="FILE", help="Your own rules, tried before those of $NIGHTOWL_RULES."
+        ),
+    ] = None,
+    as_json: JsonOption = False,
+    home: Annotated[Path | None, typer.Option("--home", hidden=True)] = None,
+    matrix: Annotated[Path | None, typer.Option("--matrix", hidden=True)] = None,
+) -> None:
+    """Say which fault a log shows: its kind, its signature and the line that proves it.
+
+    Example: kubectl logs my-pod | nightowl diagnose -
+    """
+    from flaky_tracker.diagnosis import diagnose_file, diagnose_stream
+
+    if log != "-":
+        name, found = log, diagnose_file(Path(log), rules=rules or ())
+    elif sys.stdin is None or sys.stdin.isatty():
+        raise InputError("nothing is piped to standard input; pipe a log in, or name a file")
+    else:
+        name = "standard input"
+        found = diagnose_stream(sys.stdin.buffer, name, rules=rules or ())
+    if found:
+        found = _without_own_secrets(found)
+    if as_json:
+        print_json({key: getattr(found, key) if found else _NO_FAILURE.get(key) for key in _FIELDS})
+    elif found:
+        _explain(found, name)
+    else:
+        say(f"none: {name} shows no failure.")
+
+
+def _without_own_secrets(found: "Diagnosis") -> "Diagnosis":
+    from msgspec.structs import replace
+
+    from nightowl_base.secrets import Masker
+
+    masker = Masker(os.environ)
+    return replace(found, title=masker.text(found.title), excerpt=masker.text(found.excerpt))
+
+
+def _explain(found: "Diagnosis", name: str) -> None:
+    say(f"{found.kind}: {found.title}")
+    caveat = " (a symptom: other faults can look the same)" if found.symptom else ""
+    say(f"Signature {found.signature}{caveat}, from line {found.line} of {name}:\n")
+    lines = list(enumerate(found.excerpt.split("\n"), found.excerpt_start or 1))
+    width = len(str(lines[-1][0]))
+    for number, text in lines:
+        say(f"{'>' if number == found.line else ' '} {number:{width}} | {text}".rstrip())
+    say(f"\n{_next_step(found)}")
+
+
+def _next_step(found: "Diagnosis") -> str:
+    from flaky_tracker.records import INFRA_KINDS
+
+    if found.kind in INFRA_KINDS:
+        return "The surroundings are at fault, so this counts as infra. Mend them and run again."
+    if found.kind == "unknown":
+        return "No rule knows this fault. To name it, add a rule of your own with --rules FILE."
+    if found.kind == "illegal_memory_access" and not found.kernel:
+        return "The stack shows where it was noticed. Find the kernel: nightowl isolate CHECK"
+    return "See how often it happens: nightowl repro CHECK"
