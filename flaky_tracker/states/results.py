@@ -1,0 +1,153 @@
+"""What a survey of the history returns: plain records, ready for JSON."""
+
+from datetime import datetime
+from typing import Literal, get_args
+
+import msgspec
+
+from flaky_tracker.records import Outcome
+
+State = Literal["regressed", "failing", "flaky", "new", "fixed", "unknown", "passing"]
+WORST_FIRST: tuple[State, ...] = get_args(State)
+
+
+class Rate(msgspec.Struct, frozen=True):
+    failures: int
+    attempts: int
+
+
+class Sighting(msgspec.Struct, frozen=True):
+    """One attempt, in brief."""
+
+    outcome: Outcome
+    started_at: datetime
+    commit: str
+    signature: str | None
+    run_id: str | None
+    key: int  # `Store.records([key])` gives the whole attempt, until the index is rebuilt
+
+
+class Difference(msgspec.Struct, frozen=True):
+    """Something about the surroundings that changed with the rate. None is "not set"."""
+
+    name: str
+    before: list[str | None]
+    after: list[str | None]
+
+
+class Change(msgspec.Struct, frozen=True, kw_only=True):
+    direction: Literal["rose", "fell"]
+    # The change came after the first commit, and no later than the second. For a rise, these
+    # are the last good commit and the first bad one.
+    last_before: str
+    first_after: str
+    likeliest: str
+    width: int  # how many attempts could be the first at the new rate
+    started_at: datetime  # of the likeliest first attempt at the new rate
+    evident_at: datetime  # when the evidence first sufficed
+    before: Rate
+    after: Rate
+    within_commit: bool  # the likeliest place lies between two attempts at one commit
+    differences: list[Difference] = []  # for the latest change, if it rose within a commit
+
+
+class SignatureCount(msgspec.Struct, frozen=True, kw_only=True):
+    """One signature in one check on one lane."""
+
+    signature: str | None  # None for failures that came without a diagnosis
+    kind: str
+    title: str
+    count: int
+    first_seen: Sighting
+    last_seen: Sighting
+
+
+class Row(msgspec.Struct, frozen=True, kw_only=True):
+    """One check on one lane, under its current configuration."""
+
+    check: str
+    lane: str
+    state: State
+    attempts: int  # passed and failed
+    failures: int
+    interval: tuple[float, float]
+    outcomes: dict[Outcome, int]
+    current: Rate  # since the latest change
+    clean_streak: int
+    changes: list[Change]  # oldest first; the last one decides the state
+    signatures: list[SignatureCount]  # of failures, commonest first
+    first_failure: Sighting | None
+    last_failure: Sighting | None
+    latest: Sighting  # the newest attempt, whatever its outcome
+    judged_at: datetime | None  # the start of the newest attempt that passed or failed
+    stale: bool
+    recent: list[Sighting]  # by commit, then by time
+    config_hash: str | None
+    former_names: list[str]
+
+    @property
+    def change(self) -> Change | None:
+        return self.changes[-1] if self.changes else None
+
+
+class Specificity(msgspec.Struct, frozen=True):
+    """A signature's failures among the attempts of the same checks, while the fault was there."""
+
+    seen_on: dict[str, Rate]
+    not_seen_on: dict[str, Rate]
+    chance: float  # of so lopsided a spread, were the lanes alike
+    specific: bool  # the evidence suffices
+
+
+class Signature(msgspec.Struct, frozen=True, kw_only=True):
+    """One fault, across checks, lanes and hosts."""
+
+    signature: str
+    kind: str
+    title: str
+    symptom: bool
+    state: State | None  # the worst among the checks that it fails; None if it is only infra
+    failures: int
+    infra: int
+    attempts: int  # passed and failed, of the checks and lanes that it was seen on
+    interval: tuple[float, float]
+    checks: dict[str, int]
+    lanes: dict[str, int]
+    hosts: dict[str, int]
+    specificity: Specificity | None  # None if it is only infra
+    seconds_wasted: float
+    device_seconds_wasted: float  # times the devices that each attempt held
+    first_seen: Sighting
+    last_seen: Sighting
+
+
+class Suspect(msgspec.Struct, frozen=True, kw_only=True):
+    """A host, or one of its devices, that does worse than its lane's peers on the same checks."""
+
+    host: str
+    device: str | None
+    lane: str
+    outcome: Literal["failed", "infra"]
+    own: Rate
+    peers: Rate
+    expected: float  # how many of its attempts would end so, were it like its peers
+
+
+class Host(msgspec.Struct, frozen=True, kw_only=True):
+    host: str
+    lane: str
+    outcomes: dict[Outcome, int]
+    last_seen: datetime
+    stale: bool
+
+
+class Survey(msgspec.Struct, frozen=True, kw_only=True):
+    as_of: datetime
+    branches: tuple[str, ...]
+    commit_order: Literal["git", "time"]
+    rows: list[Row]  # worst first
+    signatures: list[Signature]  # worst first
+    hosts: list[Host]
+    suspects: list[Suspect]
+    left_out: dict[str, int]  # attempts that count toward no state, by reason
+    warnings: list[str]

@@ -1,0 +1,160 @@
+"""A survey's findings as sentences, each with its evidence and the next step."""
+
+import re
+import shlex
+from collections.abc import Iterable, Mapping
+
+from flaky_tracker.records import UNKNOWN_COMMIT
+from flaky_tracker.states.results import Change, Rate, Row, Signature, Specificity, Suspect
+from flaky_tracker.states.rules import attempts_to_see
+from flaky_tracker.states.signatures import FEWEST_CLEAN_ATTEMPTS
+from nightowl_base.intervals import describe_rate
+
+# More than this many attempts is rarely worth suggesting; a rarer fault needs its own plan.
+MOST_REPRO_ATTEMPTS = 300
+_MOST_LISTED = 3
+
+
+def verdict(row: Row, signatures: Mapping[str, Signature]) -> list[str]:
+    """The lines that explain a row. `signatures` are the survey's, by id."""
+    lines = [_headline(row)]
+    if row.change and row.state != "passing":
+        lines.append(describe_change(row.change))
+    if row.signatures and row.state != "passing":
+        top = signatures.get(row.signatures[0].signature or "")
+        where = describe_lanes(top.specificity) if top and top.specificity else ""
+        lines.append(f"{_faults(row)} {where}".rstrip())
+    if row.stale:
+        lines.append(f"This is stale: it was last judged on {row.judged_at:%Y-%m-%d}.")
+    if row.state in ("regressed", "failing", "flaky", "new"):
+        lines.append(f"Reproduce: {repro_command(row)}")
+    if row.state == "regressed" and (command := bisect_command(row)):
+        lines.append(f"Bisect: {command}")
+    return [line for line in lines if line]
+
+
+def repro_command(row: Row) -> str:
+    """With enough attempts to see the fault 95 times in 100, at its current rate."""
+    rate = row.current if row.current.failures else Rate(row.failures, row.attempts)
+    count = attempts_to_see(rate.failures / rate.attempts) if rate.failures else 1
+    count = min(max(count, 3), MOST_REPRO_ATTEMPTS)
+    if re.fullmatch(r"\w[\w.+-]*", row.check):
+        return f"make repro CHECK={row.check} N={count}"
+    return f"nightowl repro -n {count} {shlex.quote(row.check)}"  # make would expand a `$`
+
+
+def bisect_command(row: Row) -> str | None:
+    change = row.change
+    if change is None or change.direction != "rose" or change.within_commit:
+        return None
+    if UNKNOWN_COMMIT in (change.last_before, change.first_after):
+        return None
+    ends = ["--good", short(change.last_before), "--bad", short(change.first_after)]
+    return shlex.join(["nightowl", "bisect", "--repo", "REPO", *ends, row.check])
+
+
+def describe_change(change: Change) -> str:
+    rates = f"The rate {change.direction} from {_of(change.before)} to {_of(change.after)}"
+    when = f"around {change.started_at:%Y-%m-%d}"
+    if change.likeliest == UNKNOWN_COMMIT:
+        sentence = f"{rates} {when}; no commit was recorded."
+    elif change.within_commit:
+        sentence = f"{rates} within commit {short(change.likeliest)}, {when}."
+        if change.direction == "rose" and not change.differences:
+            sentence += " Nothing recorded about its surroundings changed."
+    else:
+        span = f"{short(change.last_before)}..{short(change.first_after)}"
+        sentence = f"{rates} in {span}, likeliest at {short(change.likeliest)}, {when}."
+    changed = [
+        f"{found.name} from {_values(found.before)} to {_values(found.after)}"
+        for found in change.differences
+    ]
+    return f"{sentence} What changed: {listed(changed, 'and', 6)}." if changed else sentence
+
+
+def describe_lanes(spread: Specificity) -> str:
+    """Where else a signature was looked for. It claims no more than the evidence allows."""
+    if not spread.not_seen_on:
+        return f"Seen on {_lanes(spread.seen_on, 'and')}." if len(spread.seen_on) > 1 else ""
+    if not spread.specific:
+        return f"Too few attempts to say if it spares {_lanes(spread.not_seen_on, 'or')}."
+    clear = {
+        lane: rate
+        for lane, rate in spread.not_seen_on.items()
+        if rate.attempts >= FEWEST_CLEAN_ATTEMPTS
+    }
+    return f"Not seen on {_lanes(clear, 'or')}."
+
+
+def describe_suspect(suspect: Suspect) -> str:
+    machine = f"Host {suspect.host}"
+    if suspect.device is not None:
+        machine = f"Device {suspect.device} of host {suspect.host}"
+    ended = "failed" if suspect.outcome == "failed" else "ended in infra"
+    return (
+        f"{machine} is suspect: {_of(suspect.own)} attempts {ended} "
+        f"({describe_rate(suspect.own.failures, suspect.own.attempts)}), against "
+        f"{_of(suspect.peers)} for its peers on {suspect.lane} on the same checks."
+    )
+
+
+def describe_left_out(left_out: Mapping[str, int], branches: Iterable[str]) -> str:
+    reasons = {
+        "hunts": "from hunts",
+        "modified_repros": "from modified repros",
+        "pull_requests": "from pull requests",
+        "other_branches": f"from branches other than {' and '.join(branches)} (see --branch)",
+        "earlier_configurations": "under earlier configurations",
+    }
+    parts = [
+        f"{left_out[reason]:,} {text}" for reason, text in reasons.items() if reason in left_out
+    ]
+    return f"Attempts left out of the states: {', '.join(parts)}." if parts else ""
+
+
+def short(commit: str) -> str:
+    return commit[:12] if re.fullmatch(r"[0-9a-f]{13,}", commit) else commit
+
+
+def listed(items: list[str], conjunction: str, most: int = _MOST_LISTED) -> str:
+    if len(items) > most + 1:
+        items = [*items[:most], f"{len(items) - most:,} more"]
+    return f"{', '.join(items[:-1])} {conjunction} {items[-1]}" if items[1:] else "".join(items)
+
+
+def _headline(row: Row) -> str:
+    subject = f"{row.check} on {row.lane}"
+    if row.state == "unknown":
+        others = [f"{count} {outcome}" for outcome, count in row.outcomes.items() if count]
+        return f"{subject} is unknown: nothing has been judged ({', '.join(others)})."
+    verb = {"regressed": "has regressed", "new": "has a new failure"}.get(row.state)
+    return (
+        f"{subject} {verb or f'is {row.state}'}: {row.failures:,} of {row.attempts:,} attempts "
+        f"failed ({describe_rate(row.failures, row.attempts)})."
+    )
+
+
+def _faults(row: Row) -> str:
+    first = row.signatures[0]
+    if len(row.signatures) == 1 and first.signature is None:
+        return ""
+    if len(row.signatures) == 1:
+        return f'{"It is" if row.failures == 1 else f"All {row.failures:,} are"} "{first.title}".'
+    counts = [
+        f"{found.count:,} {'is' if found.count == 1 else 'are'} "
+        + (f'"{found.title}"' if found.signature else "undiagnosed")
+        for found in row.signatures
+    ]
+    return f"{listed(counts, 'and')}."
+
+
+def _of(rate: Rate) -> str:
+    return f"{rate.failures:,} of {rate.attempts:,}"
+
+
+def _lanes(rates: Mapping[str, Rate], conjunction: str) -> str:
+    return listed([f"{lane} ({_of(rate)})" for lane, rate in rates.items()], conjunction, 5)
+
+
+def _values(values: list[str | None]) -> str:
+    return listed(["unset" if value is None else value[:80] for value in values], "or")

@@ -1,0 +1,140 @@
+"""Each fault across checks, lanes and hosts, and whether it belongs to some lanes only."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from flaky_tracker.index.packing import FAILED, INFRA
+from flaky_tracker.states.changes import Counts
+from flaky_tracker.states.history import History, spans
+from flaky_tracker.states.results import WORST_FIRST, Rate, Signature, Specificity
+from flaky_tracker.states.rows import Judged
+from nightowl_base.intervals import wilson_interval
+
+# The chance that five tosses of a coin agree: five sightings on one of two equally used lanes.
+SPECIFIC_CHANCE = 1 / 16
+# Fewer clean attempts leave room for a rate above 1 in 4, however sure the fault is elsewhere.
+FEWEST_CLEAN_ATTEMPTS = 10
+
+
+def lane_specificity(checks: Iterable[Mapping[str, Rate]]) -> Specificity:
+    """From one signature's rate on each lane, for each check that it was seen in."""
+    checks = list(checks)
+    failures: Counter[str] = Counter()
+    attempts: Counter[str] = Counter()
+    for lanes in checks:
+        for lane, rate in lanes.items():
+            failures[lane] += rate.failures
+            attempts[lane] += rate.attempts
+    rates = {lane: Rate(failures[lane], attempts[lane]) for lane in sorted(+attempts)}
+    seen = {lane: rate for lane, rate in rates.items() if rate.failures}
+    unseen = {lane: rate for lane, rate in rates.items() if not rate.failures}
+    # Fisher's exact test within each check, times the ways in which the lanes could be picked.
+    log_chance = math.log(math.comb(len(rates), len(seen)))
+    for lanes in checks:
+        count = sum(rate.failures for rate in lanes.values())
+        here = sum(rate.attempts for lane, rate in lanes.items() if lane in seen)
+        everywhere = sum(rate.attempts for rate in lanes.values())
+        log_chance += _log_draws(here, count) - _log_draws(everywhere, count)
+    chance = math.exp(min(0, log_chance))
+    enough = any(rate.attempts >= FEWEST_CLEAN_ATTEMPTS for rate in unseen.values())
+    return Specificity(seen, unseen, chance, enough and chance <= SPECIFIC_CHANCE)
+
+
+def group_signatures(history: History, cells: list[Judged]) -> list[Signature]:
+    columns, faults = history.columns, history.columns.words.fault
+    names = sorted({fault.signature for fault in faults if fault})
+    numbers = {name: number for number, name in enumerate(names)}
+    codes = np.array([numbers[fault.signature] if fault else -1 for fault in faults], np.int64)
+    codes = codes[columns.fault]
+    seen = np.flatnonzero((codes >= 0) & np.isin(columns.outcome, (FAILED, INFRA)))
+    seen = seen[np.argsort(codes[seen], kind="stable")]
+    grouper = _Grouper(history, cells)
+    signatures = [grouper.signature(seen[start:end]) for start, end in spans(codes[seen])]
+    ranks = {state: rank for rank, state in enumerate((*WORST_FIRST, None))}
+    return sorted(signatures, key=lambda s: (ranks[s.state], -s.failures, -s.infra))
+
+
+class _Grouper:
+    def __init__(self, history: History, cells: list[Judged]) -> None:
+        self.history = history
+        self.cells = cells
+        self.commits = [history.commit_place[cell.judged] for cell in cells]
+        self.by_check: dict[str, list[int]] = defaultdict(list)
+        for number, cell in enumerate(cells):
+            self.by_check[cell.row.check].append(number)
+
+    def signature(self, seen: Counts) -> Signature:
+        """`seen` are its attempts, in the history's order."""
+        columns, words = self.history.columns, self.history.columns.words
+        times = columns.started_at[seen]
+        ends = seen[[times.argmin(), times.argmax()]]
+        first_seen, last_seen = self.history.sightings(ends)
+        fault = words.fault[columns.fault[ends[1]]]
+        assert fault is not None
+        numbers = self.history.cell[seen].tolist()
+        rows = [self.cells[number].row for number in numbers]
+        places = [words.place[code] for code in columns.place[seen].tolist()]
+        failed: dict[int, list[int]] = defaultdict(list)
+        outcomes = columns.outcome[seen].tolist()
+        for number, index, outcome in zip(numbers, seen.tolist(), outcomes, strict=True):
+            if outcome == FAILED:
+                failed[number].append(index)
+        failures = outcomes.count(FAILED)
+        attempts = sum(self.cells[number].row.attempts for number in failed or set(numbers))
+        # A fault that was cured does not take on the state of a later one in the same check.
+        states = [
+            cell.row.state
+            if not cell.cuts or indices[-1] >= cell.cuts[-1] or cell.row.state == "fixed"
+            else "passing"
+            for cell, indices in ((self.cells[number], found) for number, found in failed.items())
+        ]
+        seconds = columns.seconds[seen]
+        return Signature(
+            signature=fault.signature,
+            kind=fault.kind,
+            title=fault.title,
+            symptom=fault.symptom,
+            state=min(states, key=WORST_FIRST.index) if states else None,
+            failures=failures,
+            infra=len(seen) - failures,
+            attempts=attempts,
+            interval=wilson_interval(failures, attempts),
+            checks=_tally(row.check for row in rows),
+            lanes=_tally(row.lane for row in rows),
+            hosts=_tally(place.host for place in places if place.host),
+            specificity=lane_specificity(self._rates(failed)) if failed else None,
+            seconds_wasted=float(seconds.sum()),
+            device_seconds_wasted=float(seconds @ [max(1, len(p.devices)) for p in places]),
+            first_seen=first_seen,
+            last_seen=last_seen,
+        )
+
+    def _rates(self, failed: dict[int, list[int]]) -> Iterable[dict[str, Rate]]:
+        """Clean attempts from before a fault arrived, or after it left, say nothing of lanes."""
+        for check in dict.fromkeys(self.cells[number].row.check for number in failed):
+            numbers = self.by_check[check]
+            spells = [self._spell(number, failed[number]) for number in numbers if number in failed]
+            spell = min(first for first, _ in spells), max(last for _, last in spells) + 1
+            rates = {}
+            for number in numbers:
+                start, end = self.commits[number].searchsorted(spell).tolist()
+                rates[self.cells[number].row.lane] = Rate(len(failed.get(number, ())), end - start)
+            yield rates
+
+    def _spell(self, number: int, failures: list[int]) -> tuple[int, int]:
+        """The first and last commit of the stretches that hold these failures."""
+        cuts, place = self.cells[number].cuts, self.history.commit_place
+        first = max((place[cut] for cut in cuts if cut <= failures[0]), default=0)
+        last = min((place[cut - 1] for cut in cuts if cut > failures[-1]), default=np.inf)
+        return int(first), int(min(last, np.iinfo(np.int32).max))
+
+
+def _tally(names: Iterable[str]) -> dict[str, int]:
+    return dict(Counter(names).most_common())
+
+
+def _log_draws(total: int, drawn: int) -> float:
+    return math.lgamma(total + 1) - math.lgamma(total - drawn + 1)
