@@ -11,27 +11,36 @@ while (belief := planner.assess(counts, unjudgeable)).conclusion is None:
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
+from harness.hunt.decide.conclusion import NO_CHANGE_CONFIDENCE, Conclusion, conclude
 from harness.hunt.decide.counts import Counts
 from harness.hunt.decide.graph import CommitGraph
-from harness.hunt.decide.posterior import Posterior, culprit_prior, infer
+from harness.hunt.decide.posterior import Posterior, infer
+from harness.hunt.decide.rates import scaled
 from harness.hunt.decide.selection import choose_position
 
-CONFIDENCE = 0.97
-# A weight for a commit that touches a suspect path, against 1 for the others.
+__all__ = [
+    "CONFIDENCE",
+    "DEFAULT_BUDGET",
+    "SUSPECT_WEIGHT",
+    "Belief",
+    "BisectPlanner",
+    "CommitGraph",
+    "Conclusion",
+    "CredibleRange",
+]
+
+# Stopping here is right 96 to 98% of the time in simulation, as the last run overshoots.
+CONFIDENCE = 0.95
+# One hunt in five is expected to find that the surroundings changed, or nothing did.
+NO_CHANGE_PRIOR = 0.2
+# For a commit that touches a suspect path, against 1 for the others. A wrong hunch then costs at
+# most log2(10), about three more halvings.
 SUSPECT_WEIGHT = 10.0
-# A budget for hunts that are given none.
+# Over three times the runs that a 1-in-20 fault among 256 commits needs on average.
 DEFAULT_BUDGET = 2000
-
-
-@dataclass(frozen=True, slots=True)
-class Conclusion:
-    verdict: Literal["culprit", "range", "no_change"]
-    commits: tuple[str, ...]  # the culprit, or those that no run can tell apart, oldest first
-    confidence: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,12 +52,21 @@ class CredibleRange:
 class BisectPlanner:
     """One bisection's commits and prior. `weights` are relative, positive and 1 where not given."""
 
-    def __init__(self, graph: CommitGraph, weights: Mapping[str, float] | None = None) -> None:
+    def __init__(
+        self,
+        graph: CommitGraph,
+        weights: Mapping[str, float] | None = None,
+        confidence: float = CONFIDENCE,
+    ) -> None:
         by_candidate = [(weights or {}).get(commit, 1.0) for commit in graph.commits[1:]]
         if not all(0 < weight < math.inf for weight in by_candidate):
             raise ValueError("a weight must be above 0 and finite: it never excludes a commit")
+        if not 0.5 < confidence < 1:
+            raise ValueError(f"a confidence is above 0.5 and below 1, not {confidence}")
         self.graph = graph
-        self._prior = culprit_prior(np.array(by_candidate, dtype=np.float64))
+        self._confidence = confidence
+        blame = scaled(np.array(by_candidate, dtype=np.float64), 1 - NO_CHANGE_PRIOR)
+        self._prior = np.concatenate([[NO_CHANGE_PRIOR], blame])
 
     def assess(self, counts: Mapping[str, Counts], unjudgeable: Collection[str] = ()) -> "Belief":
         """What `counts` say: this hunt's attempts plus earlier ones, at the good commit or any
@@ -61,19 +79,24 @@ class BisectPlanner:
             position = self.graph.position[commit]
             failures[position] = at_commit.failures
             passes[position] = at_commit.attempts - at_commit.failures
-        return Belief(self.graph, infer(self.graph, self._prior, failures, passes), unjudgeable)
+        posterior = infer(self.graph, self._prior, failures, passes)
+        return Belief(self.graph, posterior, unjudgeable, self._confidence)
 
 
 class Belief:
     """The state of a bisection. `conclusion` is None until the evidence allows one."""
 
     def __init__(
-        self, graph: CommitGraph, posterior: Posterior, unjudgeable: Collection[str]
+        self,
+        graph: CommitGraph,
+        posterior: Posterior,
+        unjudgeable: Collection[str],
+        confidence: float,
     ) -> None:
         self._graph = graph
         self._posterior = posterior
         self._unjudgeable = sorted(self._positions(unjudgeable))
-        self.conclusion = self._conclude()
+        self.conclusion = conclude(graph, posterior, self._unjudgeable, confidence)
 
     @property
     def no_change(self) -> float:
@@ -91,8 +114,8 @@ class Belief:
         """The expected failure rates at the good commit and at the bad one."""
         posterior = self._posterior
         return (
-            float(posterior.probability @ posterior.rate_before),
-            float(posterior.probability @ posterior.rate_after),
+            float(posterior.probability @ posterior.before[0]),
+            float(posterior.probability @ posterior.after[0]),
         )
 
     def credible_range(self, mass: float = 0.95) -> CredibleRange:
@@ -119,7 +142,7 @@ class Belief:
             raise ValueError(f"a build costs 0 or more runs, not {build_cost}")
         position = choose_position(
             self._graph,
-            self._posterior,
+            self._in_question(),
             built=self._positions([*built, *pending]),
             build_cost=build_cost,
             unjudgeable=self._unjudgeable,
@@ -143,28 +166,15 @@ class Belief:
             batch.append(commit)
         return batch
 
+    def _in_question(self) -> Posterior:
+        """Once only clearing the last commits stands in the way of `no_change`, runs go to them."""
+        posterior = self._posterior
+        if self.no_change < NO_CHANGE_CONFIDENCE:
+            return posterior
+        even_odds = np.concatenate([[0.5], scaled(posterior.likelihood[1:], 0.5)])
+        return posterior._replace(probability=even_odds)
+
     def _positions(self, commits: Collection[str]) -> list[int]:
         """A cache of builds may hold commits of other ranges; they are left out."""
         position = self._graph.position
         return [position[commit] for commit in commits if commit in position]
-
-    def _conclude(self) -> Conclusion | None:
-        probability = self._posterior.probability
-        leader = int(probability.argmax())
-        if probability[leader] >= CONFIDENCE:
-            if leader == 0:
-                return Conclusion("no_change", (), self.no_change)
-            return Conclusion("culprit", (self._graph.commits[leader],), float(probability[leader]))
-        if not self._unjudgeable:
-            return None
-        # Candidates with the same runnable descendants look alike to every run. Summing random
-        # 64-bit tags over those descendants names each such set.
-        tags = np.random.default_rng(0).integers(2**64, size=len(probability), dtype=np.uint64)
-        tags[self._unjudgeable] = 0
-        _, group = np.unique(self._graph.sum_over_descendants(tags)[1:], return_inverse=True)
-        mass = np.bincount(group, probability[1:])
-        if mass.max() < CONFIDENCE:
-            return None
-        members = np.flatnonzero(group == mass.argmax()) + 1
-        commits = tuple(self._graph.commits[member] for member in members)
-        return Conclusion("range", commits, float(mass.max()))

@@ -34,6 +34,7 @@ class CommitGraph:
         self.position = {commit: index for index, commit in enumerate(self.commits)}
 
         ancestry: list[list[Span]] = [[(0, 1)]]
+        self._ancestry = ancestry
         for index, commit in enumerate(self.commits[1:], 1):
             inherited = (ancestry[self.position.get(parent, 0)] for parent in parents[commit])
             spans = [span for parent_spans in inherited for span in parent_spans]
@@ -49,6 +50,13 @@ class CommitGraph:
         """A history without merges, from the good commit to the bad one."""
         parents = {commit: [commits[index]] for index, commit in enumerate(commits[1:])}
         return cls(commits[0], commits[-1], parents)
+
+    def ancestors(self, position: int) -> NDArray[np.bool_]:
+        """Marks the commit at `position` and its ancestors."""
+        marks = np.zeros(len(self.commits), dtype=bool)
+        for start, stop in self._ancestry[position]:
+            marks[start:stop] = True
+        return marks
 
     def sum_over_ancestors(self, values: Floats) -> Floats:
         """For each commit, the sum of the last axis over itself and its ancestors."""

@@ -1,0 +1,64 @@
+"""When a bisection may stop, and what it may then say."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.hunt.decide.graph import CommitGraph
+from harness.hunt.decide.posterior import Posterior
+
+# Blaming a commit also needs "nothing changed" to be this unlikely. In simulation that keeps false
+# blame under 1% at steady rates of 0.02 to 0.5; at 0.003 it passes 1%.
+NO_CHANGE_DISMISSED = 0.001
+# A wrong `no_change` sends people away from a real fault, so it needs more than a culprit does.
+NO_CHANGE_CONFIDENCE = 0.99
+# It also needs these odds against each commit. In a long range, the commits next to the ends hold
+# so little of the prior that they would otherwise be dismissed without a run at either end.
+CLEARING_ODDS = 20
+# A long range holds most of the probability by its size alone, so the commits next to it must each
+# be this much less likely than one within it.
+RANGE_EDGE_ODDS = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Conclusion:
+    verdict: Literal["culprit", "range", "no_change"]
+    commits: tuple[str, ...]  # the culprit, or those that no run can tell apart, oldest first
+    confidence: float
+
+
+def conclude(
+    graph: CommitGraph, posterior: Posterior, unjudgeable: list[int], confidence: float
+) -> Conclusion | None:
+    probability, likelihood = posterior.probability, posterior.likelihood
+    if probability[0] >= max(NO_CHANGE_CONFIDENCE, confidence):
+        all_cleared = likelihood[1:].max() * CLEARING_ODDS <= likelihood[0]
+        return Conclusion("no_change", (), float(probability[0])) if all_cleared else None
+    if probability[0] > NO_CHANGE_DISMISSED:
+        return None
+
+    leader = int(probability.argmax())
+    members = _likeliest_lookalikes(graph, posterior, unjudgeable) if unjudgeable else [leader]
+    mass = float(probability[members].sum())
+    if mass < confidence:
+        return None
+    # Earlier attempts can single out one of the lookalikes; a prior weight alone cannot.
+    stands_out = likelihood[leader] >= confidence * likelihood[members].sum()
+    if stands_out and probability[leader] >= confidence:
+        return Conclusion("culprit", (graph.commits[leader],), float(probability[leader]))
+    if np.delete(probability, members).max() * RANGE_EDGE_ODDS > probability[members].max():
+        return None
+    return Conclusion("range", tuple(graph.commits[member] for member in members), mass)
+
+
+def _likeliest_lookalikes(
+    graph: CommitGraph, posterior: Posterior, unjudgeable: list[int]
+) -> NDArray[np.int64]:
+    """Candidates with the same runnable descendants look alike to every run that can be made."""
+    # The sum of random 64-bit tags over those descendants names each such set.
+    tags = np.random.default_rng(0).integers(2**64, size=len(graph.commits), dtype=np.uint64)
+    tags[unjudgeable] = 0
+    _, group = np.unique(graph.sum_over_descendants(tags)[1:], return_inverse=True)
+    return np.flatnonzero(group == np.bincount(group, posterior.probability[1:]).argmax()) + 1
