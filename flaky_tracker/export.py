@@ -16,7 +16,7 @@ from flaky_tracker.renames import Renames
 
 ExportFormat = Literal["csv", "jsonl"]
 
-_CHUNK_ROWS = 20_000  # about 30 MB as a frame
+_CHUNK_ROWS = 2000  # larger chunks gain nothing, and keep the garbage collector busy
 
 
 def export(
@@ -30,7 +30,10 @@ def export(
     for chunk in _chunks(rows):
         count += len(chunk)
         if file_format == "csv":
-            frame = pd.DataFrame([list(map(_cell, row)) for row in chunk], dtype=object)
+            frame = pd.DataFrame(
+                [[None if cell is None else _cell(cell) for cell in row] for row in chunk],
+                dtype=object,
+            )
             # Quotes keep a cell whole in a spreadsheet that splits at semicolons.
             frame.to_csv(
                 stream, header=False, index=False, quoting=csv.QUOTE_ALL, lineterminator="\n"

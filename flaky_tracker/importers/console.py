@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from flaky_tracker.importers.console_session import Session
 from flaky_tracker.importers.executions import Execution
+from flaky_tracker.importers.names import as_typed
 from flaky_tracker.importers.source import NotResultsError, Source
 
 _BUILDKITE_TIME = re.compile(r"\x1b?_bk;t=(\d{13})\x07?")
@@ -49,7 +50,7 @@ def _without_prefixes(line: str) -> tuple[str, str | None]:
     stamp = None
     if "_bk;" in line and (match := _BUILDKITE_TIME.search(line)):
         stamp, line = match[1], _BUILDKITE_TIME.sub("", line)
-    line = _ESCAPES.sub("", line)
+    line = as_typed(_ESCAPES.sub("", line))
     prefix = _PREFIX.match(line)
     assert prefix is not None  # every part of it is optional
     return line[prefix.end() :].rstrip(), stamp or prefix[1] or prefix[2]

@@ -26,7 +26,10 @@ _TOUCHING = re.compile(r"^(PASSED|FAILED|RERUN)(?=[A-Z\[(])|[^\sA-Z_](PASSED|FAI
 _SUMMARY = re.compile(rf"(?P<word>{_WORD}) (?P<node>{_NODE}|{_FILE}(?= - |$))(?: - (?P<why>.*))?")
 _HEADING = re.compile(r"=+ (.+) =+")
 _TRACEBACK = re.compile(r"_+ (?:ERROR (?:at \w+ of|collecting) )?([^_ ].*|_+[^_ ].*) _+")
-_TOTALS = re.compile(r"(?:=+ )?((?:\d+ [a-z ]+,? )+|no tests ran )in [\d.]+ ?s.*")
+_TOTALS = re.compile(
+    r"(?:=+ )?(\d+ (?:passed|failed|skipped|x\w+ed|deselected|errors?|warnings?)(?:, \d+ [a-z ]+)*"
+    r"|no tests ran) in [\d.]+ ?s(?:econds)?(?: \([\w:, ]+\))?(?: =+)?"
+)
 _START = re.compile(r"=+ test session starts =+$")
 _REPORT_HEADINGS = ("PASSES", "XFAILURES", "XPASSES", "warnings summary")
 _FAILING = ("FAILED", "ERROR", "RERUN")
@@ -126,12 +129,18 @@ class Session:
 
     def _read_totals(self, counts: str) -> None:
         totals = {word: int(count) for count, word in re.findall(r"(\d+) (\w+)", counts)}
-        if totals and not re.search("passed|failed|skipped|error|deselected", counts):
-            return
         if self._inner_sessions:
             self._inner_sessions -= 1
         else:
             self.is_pytest, self._phase, self._totals = True, "over", totals
+            self._settle_by_totals(totals.get("passed", 0))
+
+    def _settle_by_totals(self, passed: int) -> None:
+        """Output can swallow a result. It was a pass if the count leaves no other reading."""
+        unsettled = [run for run in self._runs if not run.words]
+        if len(unsettled) == passed - sum(run.words.count("PASSED") for run in self._runs):
+            for run in unsettled:
+                run.words.append("PASSED")
 
     def _begin(self, node_id: str) -> _Run:
         run = self._latest[node_id] = _Run(node_id, self._stamp)
@@ -211,7 +220,7 @@ class Session:
         )
         if execution.outcome == "missing":
             execution.output = run.output.text() if run.output else ""
-            if diagnose_text(execution.output):
+            if self._totals is None and diagnose_text(execution.output):  # it ended pytest
                 execution.outcome = "failed"
             else:
                 execution.message = "began, and the log has no result for it"

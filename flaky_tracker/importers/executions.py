@@ -87,19 +87,25 @@ class AttemptMaker:
     """Masks, diagnoses and labels executions."""
 
     def __init__(self, labels: Labels, masker: Masker) -> None:
-        self._labels = labels
         self._masker = masker
-        self._defaults: dict[str, Any] = {
-            "purpose": "import",
-            "run_id": labels.run_id,
-            "branch": labels.branch,
-        }
+        # Copying a record is several times quicker than filling in all its defaults anew.
+        self._blank = Attempt(
+            id="",
+            check="",
+            lane=labels.lane or UNKNOWN_LANE,
+            commit=labels.commit or UNKNOWN_COMMIT,
+            outcome="missing",
+            started_at=now(),
+            purpose="import",
+            run_id=labels.run_id,
+            branch=labels.branch,
+        )
         # A long history repeats a few short messages many times.
-        self._diagnose_message = lru_cache(maxsize=8192)(_diagnose)
+        self._diagnose_message = lru_cache(maxsize=8192)(diagnose_failure)
 
     def make(self, attempt_id: str, execution: Execution) -> tuple[Attempt, str]:
         """The attempt, and the text to store at its `logs[LOG_NAME]`, if it has one."""
-        outcome, details = execution.outcome, self._defaults | execution.details
+        outcome, details = execution.outcome, execution.details
         message = execution.message and self._masker.text(execution.message)
         log = ""
         if outcome in ("failed", "infra") and "diagnosis" not in details:
@@ -107,8 +113,9 @@ class AttemptMaker:
             log = text if "\n" in text or len(text) > MESSAGE_CHARACTERS else ""
             subject = "it" if text else execution.check
             fallback = execution.fallback_title or f"{subject} failed without a message"
-            diagnose = _diagnose if log else self._diagnose_message
-            diagnosis = execution.known_fault or diagnose(text, fallback)
+            diagnose = diagnose_failure if log else self._diagnose_message
+            diagnosis = execution.known_fault or diagnose(text, fallback_title=fallback)
+            details = details.copy()
             if log:
                 folder = attempt_id if _PLAIN_ID.fullmatch(attempt_id) else digest(attempt_id)
                 details["logs"] = {LOG_NAME: f"logs/{folder}/{LOG_NAME}.log"}
@@ -117,12 +124,13 @@ class AttemptMaker:
             outcome = "infra" if diagnosis.kind in INFRA_KINDS else outcome
             message = message.partition("\n")[0][:MESSAGE_CHARACTERS] or diagnosis.title
         if details.get("url"):
-            details["url"] = self._masker.text(details["url"])
-        attempt = Attempt(
+            details = details | {"url": self._masker.text(details["url"])}
+        attempt = msgspec.structs.replace(
+            self._blank,
             id=attempt_id,
             check=execution.check,
-            lane=execution.lane or self._labels.lane or UNKNOWN_LANE,
-            commit=execution.commit or self._labels.commit or UNKNOWN_COMMIT,
+            lane=execution.lane or self._blank.lane,
+            commit=execution.commit or self._blank.commit,
             outcome=outcome,
             started_at=execution.started_at or now(),
             host=execution.host,
@@ -138,8 +146,3 @@ def _failure_text(message: str, output: str) -> str:
     if message.partition("\n")[0].removesuffix("...") in output:
         return output.strip() or message
     return f"{output.rstrip()}\n{message}".strip()
-
-
-def _diagnose(text: str, fallback_title: str) -> Diagnosis:
-    diagnosis = diagnose_failure(text, fallback_title=fallback_title)
-    return diagnosis if text else msgspec.structs.replace(diagnosis, symptom=True)

@@ -25,7 +25,7 @@ from nightowl_base.secrets import Masker
 from nightowl_base.textfile import MIB
 
 # Large enough that asking the index costs little, small enough to stay in tens of megabytes.
-_BATCH_EXECUTIONS = 10_000
+_BATCH_EXECUTIONS = 5000
 _BATCH_CHARACTERS = 32 * MIB
 
 

@@ -1,12 +1,13 @@
 """One name for a test or a commit, whichever format reports it."""
 
 import re
+import unicodedata
 
 from flaky_tracker.importers.executions import digest
 
 # pytest puts a test's parameters, even whole prompts, in its name.
 MAX_CHECK_CHARACTERS = 500
-_XDIST_GROUP = re.compile(r"@[^\[\]/:]*$")
+_XDIST_GROUP = re.compile(r"@[^\[\]/:@]*$")
 _HASH = re.compile(r"[0-9a-fA-F]{7,64}")
 
 
@@ -28,6 +29,11 @@ def shortened(check: str) -> str:
     if len(check) <= MAX_CHECK_CHARACTERS:
         return check
     return f"{check[: MAX_CHECK_CHARACTERS - 11]}...{digest(check)[:8]}"
+
+
+def as_typed(text: str) -> str:
+    """Undo what a Mac or a browser does to text: split accents and no-break spaces."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
 
 def without_xdist_group(name: str) -> str:

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -32,6 +33,7 @@ _BY_SUFFIX: dict[str, Format] = {
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
 }
+_JSON_ROW = re.compile(r'(?:\[\s*)?\{[^{}]*"outcome"\s*:', re.IGNORECASE)
 _LOG_SUFFIXES = (".log", ".txt", ".out", "")
 
 
@@ -42,7 +44,7 @@ def detect_format(source: Source) -> Format:
         return "recording"
     if head.lower().startswith(("<?xml", "<testsuite", "<!--", "<!doctype testsuite")):
         return "junit"
-    if head.startswith(("{", "[")) and '"outcome"' in head.partition("\n")[0].lower():
+    if _JSON_ROW.match(head):
         return "jsonl"
     if source.suffix not in (".xml", ".jsonl") and tables.find_header(source):
         return "csv"

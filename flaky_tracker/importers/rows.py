@@ -9,7 +9,7 @@ from typing import Any, get_args
 import msgspec
 
 from flaky_tracker.importers.executions import Execution, Labels
-from flaky_tracker.importers.names import commit_name
+from flaky_tracker.importers.names import as_typed, commit_name
 from flaky_tracker.importers.times import DateOrder, parse_time
 from flaky_tracker.records import FAILURE_KINDS, Diagnosis, Outcome, Purpose
 from nightowl_base.errors import suggestion
@@ -87,7 +87,7 @@ class RowReader:
             outcome=outcome,
             started_at=started_at,
             host=self._name(host) if host and host not in _NO_VALUE else None,
-            message="" if message in _NO_VALUE else message,
+            message="" if message in _NO_VALUE else as_typed(message),
         )
         if not _DETAILS.isdisjoint(row):
             _add_details(execution, row)
@@ -99,7 +99,7 @@ def _name(text: str) -> str:
         raise ValueError(f'"{text[:40]}..." is longer than {MAX_NAME_CHARACTERS} characters')
     if "\0" in text:
         raise ValueError("holds a NUL character; the file is damaged, or is not text")
-    return text
+    return as_typed(text)
 
 
 def _add_details(execution: Execution, row: Row) -> None:

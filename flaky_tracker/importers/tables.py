@@ -24,6 +24,7 @@ from flaky_tracker.importers.times import DateOrder, date_order_shown_by
 _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 50
 _BAD_ROWS_NAMED = 10
+_REMARKS = ("#", "//", "```")
 
 NumberedRows = Iterator[tuple[int, Row | ValueError]]
 
@@ -126,15 +127,17 @@ def _csv_rows(source: Source, labels: Labels) -> NumberedRows:
 def _is_remark_or_header(row: Row, first_cell: str) -> bool:
     """Files joined with `cat` repeat their header."""
     if "outcome" not in row:
-        return first_cell.startswith("#")
+        return first_cell.startswith(_REMARKS)
     return row["outcome"].lower() == "outcome"
 
 
 def _json_rows(source: Source) -> NumberedRows:
+    if source.head.lstrip().startswith("["):
+        raise source.error("is a JSON array; write one object a line, as `jq -c '.[]'` does", 1)
     decode = msgspec.json.Decoder(dict[str, Any]).decode
     for number, line in enumerate(source.lines(), 1):
         line = line.strip().lstrip("\ufeff")
-        if not line or line.startswith(("#", "//")):
+        if not line or line.startswith(_REMARKS):
             continue
         try:
             yield number, _json_row(decode(line))

@@ -13,6 +13,7 @@ _NUMBER = re.compile(r"\d+(?:\.\d*)?(?:[eE]\+?\d+)?")
 _YEAR_LAST = re.compile(r"(?:[^\W\d]+,? )?(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d),?(.*)")
 _YEAR_FIRST = re.compile(r"(\d{4})\s*[/.年-]\s*(\d\d?)\s*[/.月-]\s*(\d\d?)(?!\d)[日.]?(.*)")
 _NAMED_OFFSET = re.compile(r"(?:UTC|GMT) ?(?=[+-]\d)|(?<=[+-]\d{4}) \(?[A-Z]{3,5}\)?$")
+_MONTH_IS_PLAIN = re.compile(r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|^\d{8}", re.I)
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
 _SPREADSHEET_DAYS = (32_874, 73_051)  # 1990 to 2100
 _UNIX_SECONDS = (631_152_000, 4_102_444_800)  # likewise
@@ -66,7 +67,7 @@ def _parse(text: str, order: Callable[[], DateOrder | None]) -> datetime:
         text = f"{year:04}-{month:02}-{day:02}{match[5]}"
     elif match := _YEAR_FIRST.fullmatch(text):
         text = f"{match[1]}-{match[2]:0>2}-{match[3]:0>2}{match[4]}"
-    elif not re.search(r"[A-Za-z]{3}|^\d{8}", text):
+    elif not _MONTH_IS_PLAIN.search(text):
         raise ValueError(text)
     if match:
         datetime.fromisoformat(text[:10])  # dateutil would swap the fields of an impossible date

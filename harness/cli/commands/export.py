@@ -45,6 +45,7 @@ def export(
 
     Example: nightowl export --out history.csv
     """
+    out = None if str(out) == "-" else out
     if as_json and out is None:
         raise InputError("--json needs --out FILE; for rows as JSON, pass --format jsonl")
 
@@ -74,7 +75,7 @@ def export(
 @contextmanager
 def _opened(out: Path | None) -> Iterator[TextIO]:
     """A file appears whole or not at all."""
-    if out is None or str(out) == "-":
+    if out is None:
         with open(sys.stdout.fileno(), "w", encoding="utf-8", newline="", closefd=False) as stream:
             yield stream
         return

@@ -29,7 +29,7 @@ def import_(
     paths: Annotated[
         list[Path] | None,
         typer.Argument(
-            metavar="PATH...",
+            metavar="PATH",
             readable=False,
             help="JUnit XML, pytest logs or recordings, CSV, JSON Lines, bundles, folders, or -.",
         ),
@@ -167,7 +167,7 @@ def _show(tally: "Tally", outage: str | None, as_json: bool) -> None:
     if tally.duplicates:
         sentence += f"; left out {_counted(tally.duplicates, 'duplicate')}"
     say(f"{sentence}.")
-    if tally.errors:
+    if any(error.path for error in tally.errors):
         say("Nothing was taken from a file with an error. Mend it, and run the same command again.")
     elif tally.attempts_added:
         say("Next: nightowl status")
