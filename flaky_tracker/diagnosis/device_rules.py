@@ -20,8 +20,8 @@ DEVICE_RULES = (
          ("uncorrectable NVLink error", "cudaErrorNvlinkUncorrectable",
           "over nvlink or a hardware error")),
     # From NVIDIA's Xid catalogue: memory, NVLink and GSP faults. 13, 31 and 43 are a program's.
-    Rule("hardware", "Xid {xid}", ("NVRM: Xid",), r"Xid \([^)]*\): (?P<xid>48|64|74|9[45]|119|120),",
-         lowest_level=Level.INFO),
+    Rule("hardware", "Xid {xid}", ("NVRM: Xid",),
+         r"Xid \([^)]*\): (?P<xid>48|64|74|9[45]|119|120),", lowest_level=Level.INFO),
     Rule("hardware", "the GPU needs a reset", ("GPU requires reset",)),
     Rule("hardware", "the driver and its library differ in version",
          ("Driver/library version mismatch",)),
@@ -49,10 +49,10 @@ DEVICE_RULES = (
          weight=Weight.VAGUE, symptom=True),
 
     Rule("out_of_memory", _NO_MEMORY,
-         ("CUDA out of memory", "HIP out of memory", "XPU out of memory", "torch.OutOfMemoryError:",
+         ("CUDA out of memory", "HIP out of memory", "PU out of memory", "torch.OutOfMemoryError:",
           "cuda.OutOfMemoryError:", "CUBLAS_STATUS_ALLOC_FAILED", "HIPBLAS_STATUS_ALLOC_FAILED",
           "CUDA_ERROR_OUT_OF_MEMORY", "hipErrorOutOfMemory", "cudaErrorMemoryAllocation"),
-         symptom=True),
+         unless="(?i)CPU out of", symptom=True),
     Rule("out_of_memory", _NO_MEMORY, ("out of memory",), r"(?i)cuda|\bhip|\bGPU|nccl",
          unless=r"(?i)kill|host memory|\bnode\b", symptom=True, needs_error=True),
     Rule("out_of_memory", "too little device memory is free at start-up",
@@ -64,15 +64,16 @@ DEVICE_RULES = (
 
     Rule("platform_detection", "no device was found",
          ("Failed to infer device type", "No CUDA GPUs are available", "No HIP GPUs are available",
-          "Found no NVIDIA driver", "-capable device is detected", "Device string must not be empty",
-          "No accelerator (CUDA", "0 active drivers", "Unknown runtime environment")),
+          "Found no NVIDIA driver", "-capable device is detected", "No accelerator (CUDA",
+          "Device string must not be empty", "0 active drivers", "Unknown runtime environment")),
     Rule("platform_detection", "no device was found", ("UnspecifiedPlatform",), needs_error=True),
     Rule("platform_detection", "the build does not fit the platform",
          ("Torch not compiled with CUDA enabled", "Only one platform plugin can be activated",
           "NVIDIA driver on your system is too old", "driver version is insufficient")),
 
     Rule("collective", "a collective timed out",
-         ("caught collective operation timeout", "NCCL watchdog timeout"),
+         ("caught collective operation timeout", "NCCL watchdog timeout",
+          "NCCL operations have failed or timed out"),
          weight=Weight.VAGUE, symptom=True),
     Rule("collective", "NCCL error: {cause}", ("NCCL error", "RCCL error"),
          r"(?P<cause>unhandled (?:cuda|system|hip) error|internal error|invalid (?:usage|argument)"
@@ -83,7 +84,8 @@ DEVICE_RULES = (
     Rule("collective", None,
          ("NCCL error", "RCCL error", "ncclInternalError", "ncclSystemError", "ncclRemoteError",
           "ncclUnhandledCudaError", "ncclInvalidUsage", "NCCL communicator was aborted",
-          "DistBackendError:", "DistStoreError:", "DistNetworkError:", "gloo::"),
+          "DistBackendError:", "DistStoreError:", "DistNetworkError:", "gloo::",
+          "watchdog thread terminated with exception", "ncclComm "),
          unless=r"(?i)already in use|EADDRINUSE|(?:CUDA|HIP) error: |No space left|^frame #",
          weight=Weight.VAGUE, needs_error=True),
 

@@ -37,12 +37,12 @@ _DENIED = re.compile(r"(?i)\b(?:no|0|zero|without|never) (?:\w+ ){0,3}(?:error|f
 _ERROR_LINE = re.compile(
     r"(?i)(?:\S+: ){0,2}(?:fatal(?: error)?|error(?:\[\w+\])?|panic): \S|thread .* panicked at"
     r"|.*Assertion .* failed|make(?:\[\d+\])?: \*\*\*|=+ .*\b[1-9]\d* (?:failed|errors?)\b"
-    r"|(?-i:FAILED\b|\W*Error: )"
+    r"|.*terminated with exception: |(?-i:FAILED\b|\W*Error: )"
 )
 _EXPECTATION = re.compile(
     r"(?:AssertionError: )?assert |Failed: DID NOT RAISE|(?:Expected r|R)egex"
 )
-_SETTING = re.compile(r"""\w(?:=|['"]: )[\[({]*['"][^'"]*$""")
+_SETTING = re.compile(r"""\w(?:=|['"]: )[\[({]*(?:['"][^'"]*['"], )*['"][^'"]*$""")
 _DECORATION = re.compile(r"[\s^~]*$")
 
 
@@ -72,7 +72,9 @@ def fitting_rule(
     survived = not raised and not line.reported and CARRIES_ON.search(text) is not None
     is_prose = line.text.startswith("    ") and not raised
     for rule in rules:
-        if line.level < rule.lowest_level or (rule.needs_error and not is_error):
+        # A launcher may relay its child's traceback at any level.
+        loud_enough = line.level >= rule.lowest_level or (raised and rule.kind in CRASH_KINDS)
+        if not loud_enough or (rule.needs_error and not is_error):
             continue
         insists = rule.kind in CRASH_KINDS or rule.lowest_level == Level.INFO
         if (survived or (is_prose and not is_error)) and not insists:

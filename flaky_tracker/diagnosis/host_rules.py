@@ -5,9 +5,12 @@ from flaky_tracker.diagnosis.rule import Rule, Weight
 
 _NO_MEMORY = "host out of memory"
 _UNREACHABLE = "the download server cannot be reached"
+_INACCURATE = "accuracy is below its threshold"
 _SEGFAULT = "segmentation fault"
 # A refusal from the engine under test must never pass for a failed download.
 _LOCAL = r"localhost|127\.0\.0\.1|0\.0\.0\.0|c10d|gloo"
+# A program that says so in its own words has caught the error; a fatal one ends a traceback.
+_TRIED = r"^(?:Failed to|Unable to|Could not|Cannot) (?:import|load)"
 
 # fmt: off
 HOST_RULES = (
@@ -66,13 +69,16 @@ HOST_RULES = (
 
     Rule("segfault", _SEGFAULT,
          ("Segfault encountered", "Fatal Python error: Segmentation fault", "SIGSEGV received",
-          "Segmentation fault (core dumped)", "Caught signal 11", "fatal exception: access violation"),
+          "Segmentation fault (core dumped)", "Caught signal 11",
+          "fatal exception: access violation"),
          symptom=True),
     Rule("segfault", _SEGFAULT, ("Segmentation fault", "segfault at "),
          r"(?:^|\d +|: )Segmentation fault(?:$|[:.]|  )|segfault at [0-9a-f]+ ip", symptom=True),
     Rule("segfault", _SEGFAULT, ("SIGSEGV", "Segmentation fault", "segfault"),
          symptom=True, needs_error=True, unless="possible causes|potential root causes"),
-    Rule("segfault", _SEGFAULT, (" -11", " 139"), r"(?:exit ?(?:code|status)|status) ?:? (?:-11|139)\b",
+    Rule("segfault", _SEGFAULT,
+         ("code: -11", "code -11", "status -11", "code: 139", "code 139", "status 139"),
+         r"(?:exit ?code|status|with code) ?:? (?:-11|139)\b",
          symptom=True, lowest_level=Level.WARNING),
 
     Rule("weight_loading", "the checkpoint lacks weights that the model needs",
@@ -84,21 +90,23 @@ HOST_RULES = (
           "Unknown quantization method", "does not match the quantization method",
           "Cannot find the config file for", "PytorchStreamReader failed", "Weight input_size_per_",
           "Weight output_size_per_", "Error(s) in loading state_dict",
-          "Failed to find a kernel that can implement"),
+          "Failed to find a kernel that can implement", "Unable to load weights from",
+          "safetensors archive passed at", "Error no file named "),
          needs_error=True),
     Rule("weight_loading", None, ("KeyError: ",),
          r"KeyError: ['\"][\w.]+\.(?:\w*weight\w*|\w*bias|qzeros|\w*scales?|g_idx)\b"),
 
     Rule("import_error", "no module named {module}", ("No module named",),
-         r"No module named (?P<module>'?[\w.]+'?)"),
+         r"No module named (?P<module>'?[\w.]+'?)", unless=_TRIED),
     Rule("import_error", "undefined symbol {symbol}", ("undefined symbol: ",),
-         r"undefined symbol: (?P<symbol>\w+)"),
+         r"undefined symbol: (?P<symbol>\w+)", unless=_TRIED),
     Rule("import_error", "cannot load {library}", ("cannot open shared object file",),
-         r"(?P<library>[\w.+-]+): cannot open shared", unless="ld.so: object|NCCL INFO|NET/Plugin"),
+         r"(?P<library>[\w.+-]+): cannot open shared", unless=f"{_TRIED}|ld.so: object|NCCL INFO"),
     Rule("import_error", None,
          ("ImportError: ", "ModuleNotFoundError: ", "PackageNotFoundError: ", "DLL load failed",
           "' not found (required by", "operator torchvision::nms does not exist",
-          "'_OpNamespace' '_C' object has no attribute")),
+          "'_OpNamespace' '_C' object has no attribute"),
+         unless=_TRIED),
 
     # Any other exception inside a weight loader means that the checkpoint does not fit.
     Rule("weight_loading", None, ("Error",),
@@ -106,12 +114,14 @@ HOST_RULES = (
          stack=r"in (?:_?load_\w*weights?|\w*weight_loader\w*|_load_w\d+"
                r"|process_weights_after_loading)\b"),
 
-    Rule("accuracy", "accuracy is below its threshold",
+    Rule("accuracy", _INACCURATE, ("accuracy",),
+         r"(?i)accuracy\W+(?:[\d.]+%? )(?:is )?(?:too low|below)", weight=Weight.VAGUE),
+    Rule("accuracy", _INACCURATE,
          ("accuracy", "metric too low", "exact_match", "measured"),
          r"(?i)too low|(?:accuracy|exact_match).{0,80}(?:below|less than|lower than|dropped| < )"
          r"|Expected:? [\d.]+ *\| *Measured|^AssertionError: .*(?:accuracy|exact_match)",
          weight=Weight.VAGUE, needs_error=True),
-    Rule("accuracy", "accuracy is below its threshold", ("assert",), r"^(?:AssertionError|assert )",
+    Rule("accuracy", _INACCURATE, ("assert",), r"^(?:AssertionError|assert )",
          stack=r"assert .*(?:accuracy|measured_value|measured_metric|exact_match)",
          weight=Weight.VAGUE),
     Rule("accuracy", "outputs differ from the reference", ("Tensor-likes are not close",),
@@ -124,30 +134,35 @@ HOST_RULES = (
          ("RPC call to ", "Engine iteration timed out", "Watchdog timeout ("),
          r"(?i)timed out|timeout", weight=Weight.VAGUE, symptom=True),
     Rule("timeout", "the time limit was reached",
-         ("Failed: Timeout", "+ Timeout +", "DUE TO TIME LIMIT", "exceeded the maximum execution time",
-          "TimeoutExpired: "),
+         ("Failed: Timeout", "+ Timeout +", "DUE TO TIME LIMIT", "TimeoutExpired: ",
+          "exceeded the maximum execution time"),
          weight=Weight.VAGUE, symptom=True),
-    Rule("timeout", None, ("timed out", "TimeoutError", "Timeout:", "deadline exceeded"),
-         r"(?i)timed out|deadline exceeded|^[\w.]*Timeout(?:Error)?\b",
+    Rule("timeout", None, ("timed out", "timeout", "deadline exceeded"),
+         r"(?i)timed out|deadline exceeded|^[\w.]*Timeout(?:Error)?\b(?!=)",
          weight=Weight.VAGUE, symptom=True, needs_error=True),
 )
 
 # These say that something died, not why. They give the diagnosis only when nothing else does.
+ENGINE_DEATH = Rule(
+    "unknown", "the engine died without stating a cause",
+    ("EngineDeadError", "EngineCore encountered", "Executor failed", "died unexpectedly",
+     "Engine core initialization failed", "WorkerProc initialization failed",
+     "WorkerProc failed to start", "EngineCore failed to start", "WorkerProc hit an exception",
+     "Engine process failed to start", "Server exited unexpectedly", "EngineGenerateError",
+     "Background loop has errored", "Received sigquit from a child", "RuntimeError: cancelled",
+     "ActorDiedError", "Server process exited"),
+    weight=Weight.CONSEQUENCE, symptom=True)
+# It repeats the worker's message, which is all that is left when the worker's own log is lost.
+RELAYED_EXCEPTION = Rule("unknown", None, ("Worker failed with error",), weight=Weight.EXCEPTION)
 CONSEQUENCES = (
-    Rule("unknown", "the engine died without stating a cause",
-         ("EngineDeadError", "EngineCore encountered", "Executor failed", "died unexpectedly",
-          "Engine core initialization failed", "WorkerProc initialization failed",
-          "WorkerProc failed to start", "EngineCore failed to start", "WorkerProc hit an exception",
-          "Engine process failed to start", "Server exited unexpectedly", "EngineGenerateError",
-          "Background loop has errored", "Scheduler hit an exception", "Received sigquit from a child",
-          "RuntimeError: cancelled", "ActorDiedError", "Server process exited"),
-         weight=Weight.CONSEQUENCE, symptom=True),
+    RELAYED_EXCEPTION,
+    ENGINE_DEATH,
     Rule("unknown", None,
-         ("Worker failed with error", "Internal Server Error", "InternalServerError",
-          "Connection refused", "APIConnectionError", "ServerDisconnectedError", "RemoteDisconnected",
+         ("Internal Server Error", "InternalServerError", "Connection refused",
+          "APIConnectionError", "ServerDisconnectedError", "RemoteDisconnected",
           "Cannot connect to host", "BrokenPipeError", "CalledProcessError", "ChildFailedError",
           "ProcessExitedException", "failed when called with args", "CancelledError", "EOFError"),
-         weight=Weight.CONSEQUENCE, symptom=True, needs_error=True),
+         r"^[\w.]+(?:Error|Exception|Disconnected)\b", weight=Weight.CONSEQUENCE, symptom=True),
     Rule("unknown", None, ("Killed", "(core dumped)", "Fatal Python error"),
          r"(?:^|\d +)Killed(?:$|  )|\(core dumped\)|Fatal Python error",
          weight=Weight.CONSEQUENCE, symptom=True),

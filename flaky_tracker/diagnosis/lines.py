@@ -30,10 +30,10 @@ _PREFIX = re.compile(
     rf"""(?:
       [^\t]{{1,200}}\t[^\t]{{1,200}}\t(?=\d{{4}}-)          # gh run view --log: job, step
     | \ *\[?{_TIME}(?:\ (?:[A-Z]{{2,4}}\d+\ ?)+)?\]?(?:\ -)?:?(?:\ std(?:out|err)\ [FP])?
-    | \ *\|(?=\ |$) | [\w.-]{{1,60}}-\d+\ +\|               # a browser copy; docker compose
+    | \ *\|(?=\ |$) | [\w.-]{{1,60}}\ +\|(?=\ |$)           # a browser copy; docker compose
     | \ *\([^()]{{0,80}}pid=\d+[^()]{{0,40}}\)              # vLLM's and Ray's processes
     | \ *\[(?:rank|default|gw)\ ?\d+\]:?
-    | \[?(?P<glog>[IWEF])\d{{3,4}}\ [\d:.]+\ (?:\d+\ )?[^\s\]]+\]
+    | \[?(?P<glog>[IWEF])(?:\d{{3,4}}\ [\d:.]+)?\ (?:\d+\ )?[^\s\]]+:\d+\]
     | (?:-\ )?\[?(?P<level>{_LEVEL})\]?(?::[\w.]+:(?!\ )|:\ *|\ +-(?=\ )|(?=\ ))
     | [\w.]+\ -(?=\ (?:{_LEVEL})\ )                         # a logger's name
     | \[?[\w./-]+\.py:\d+\]
@@ -41,6 +41,8 @@ _PREFIX = re.compile(
     | (?P<pytest>E)(?:\ {{3,}}|$)
     | (?P<summary>(?:FAILED\ )?)[\w./-]+\.py::[^\s\[]+(?:\[.*?\](?=\ |$))?(?:\ -(?=\ ))?
     | [\w.]+\ :(?=\ \S)                                     # PowerShell: `python : message`
+    | [\d.]+s\ (?:setup|call|teardown)\ +                   # pytest's slowest tests
+    | \[[\w\ ./:%-]{{1,80}}\]:?(?=\ )                       # a pod, a stage, the uptime
     )\ ?""",
     re.VERBOSE,
 )
@@ -48,19 +50,20 @@ _JSON_LEVEL = re.compile(rf'"(?:level|levelname|severity)": ?"({_LEVEL})"', re.I
 _WARNING = re.compile(r"(?:\S+:\d+: )?\w*Warning\b|\[?warn(?:ing)?[:\]]", re.IGNORECASE)
 
 _EXCEPTION = re.compile(
-    r"(?:what\(\): +\S|(?:[A-Za-z_]\w*\.)*(?P<name>(?:[A-Z]\w*|gai)?(?:Error|Exception|error)"
+    r"(?:what\(\): +\S|(?:[A-Za-z_]\w*\.)*(?:(?:[A-Z]\w*)?(?:Error|Exception)|gaierror|(?<=\.)error"
     r"|[A-Z]\w*(?:Timeout|Expired|Failure|Exceeded|NotFound|IsEnabled)|Failed|OutOfResources)"
     r"(?:\(\w+\))?(?::(?!:)|$))"
 )
 _CODE = re.compile(
     r"""(?:>|\$|\++)\s|\s*(?:\#(?!\d)|File\ "|raise\ |except\b|(?:el)?if\ .*:$|with\ .*:$|return\b
     |def\ |class\ |import\ |from\ \S+\ import|assert\ |@\w|[frb]?["'][^"']*["']\s*[,)]*$|\"\"\"
-    |[\w.]+\ =\ |[A-Z_0-9]+=|(?:print|echo|logger\.\w+|pytest\.\w+)[(\ ])""",
+    |(?<=\ {8})\w+:\ |(?<=\ {4})\w+:\ (?:[Ii]f|[Ww]hen)\   # a docstring's list of exceptions
+    |[\w.]+\ =\ |[A-Z_0-9]+=|(?:print|echo|export|logger\.\w+|pytest\.\w+)[(\ ])""",
     re.VERBOSE,
 )
 _PASSED_TEST = re.compile(r"(?:^|\s)(?:PASSED|SKIPPED|XFAIL|XPASS)\b|\.\.\. ok$")
 # Finds most harmless lines without the cost of peeling them.
-_PLAINLY_HARMLESS = re.compile(rb"(?:INFO|DEBUG|WARNING) \d\d-\d\d | PASSED +\[")
+_QUIET_LEVEL = re.compile(rb" \d\d-\d\d (?:(?<=INFO .{6})|(?<=WARNING .{6})|(?<=DEBUG .{6}))")
 
 
 class Line(NamedTuple):
@@ -68,14 +71,7 @@ class Line(NamedTuple):
     level: Level = Level.UNSTATED
     reported: bool = False  # pytest gives it as the reason that a test failed
     summary: bool = False  # from pytest's closing list, which cuts messages short
-
-    @property
-    def raised(self) -> bool:
-        """It is the line on which a traceback ends."""
-        text = self.text.lstrip()
-        if self.reported and text.startswith("assert "):
-            return True
-        return _EXCEPTION.match(text) is not None and not text.startswith("error")
+    raised: bool = False  # a traceback ends on it
 
     @property
     def quotes_code(self) -> bool:
@@ -84,7 +80,8 @@ class Line(NamedTuple):
 
 
 def plainly_harmless(raw: bytes) -> bool:
-    return _PLAINLY_HARMLESS.search(raw, 0, 250) is not None and b"%|" not in raw
+    quiet = _QUIET_LEVEL.search(raw, 0, 250) or b" PASSED " in raw
+    return bool(quiet) and b"%|" not in raw
 
 
 def parse_line(raw: bytes) -> Line:
@@ -109,4 +106,5 @@ def parse_line(raw: bytes) -> Line:
         level = Level.INFO
     elif level == Level.UNSTATED and _WARNING.match(text.lstrip()):
         level = Level.WARNING
-    return Line(text, level, reported, summary)
+    raised = _EXCEPTION.match(text.lstrip()) or (reported and text.startswith("assert "))
+    return Line(text, level, reported, summary, bool(raised))

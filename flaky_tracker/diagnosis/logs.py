@@ -66,7 +66,7 @@ def diagnose_last_words(text: str) -> Diagnosis | None:
     window, end = Window(tail, 0, len(tail), first_line), len(tail)
     chosen = None
     for raw in reversed(tail.rsplit(b"\n", _TAIL_LINES)[-_TAIL_LINES:]):
-        sighting = Sighting(window, end - len(raw), end, set())
+        sighting = Sighting(window, end - len(raw), end)
         end -= len(raw) + 1
         line = parse_line(sighting.raw)
         if line.level < Level.UNSTATED or _NO_MESSAGE.match(line.text):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from flaky_tracker.diagnosis.findings import Finding
+from flaky_tracker.diagnosis.host_rules import ENGINE_DEATH
 from flaky_tracker.diagnosis.rule import Weight
 from flaky_tracker.records import INFRA_KINDS
 
@@ -12,6 +13,7 @@ RETRIED_KINDS = frozenset({"download", "port_in_use"})
 _NOT_FROM_THE_DISK = frozenset({"illegal_memory_access", "device_assert", "out_of_memory"})
 # What a model that did not arrive, or a port that did not open, leads to.
 _FROM_A_FAILED_START = INFRA_KINDS | {"timeout", "collective"}
+_NAMED = (Weight.SPECIFIC, Weight.VAGUE)
 
 
 def choose_cause(findings: Sequence[Finding]) -> Finding | None:
@@ -30,7 +32,7 @@ def choose_cause(findings: Sequence[Finding]) -> Finding | None:
     if vague and exception and exception.number < vague.number:
         brought_it_about = consequence is not None or vague.kind == "collective"
         return exception if brought_it_about else vague
-    if vague and vague.kind == "accuracy" and consequence and consequence.rule.title:
+    if vague and vague.kind == "accuracy" and any(x.rule is ENGINE_DEATH for x in findings):
         return exception or consequence  # the engine died, so the score means nothing
     error = first(Weight.ERROR_LINE)
     if error and consequence and error.number < consequence.number and not error.line.summary:
@@ -51,7 +53,6 @@ def _hides_a_failure(infra: Finding, findings: Sequence[Finding]) -> bool:
             was_fatal = any(other.number < death < infra.number for death in deaths)
             if other.number > infra.number or other.line.reported or was_fatal:
                 return True
-        elif other.rule.weight in (Weight.SPECIFIC, Weight.VAGUE):
-            if other.kind not in _FROM_A_FAILED_START:
-                return True
+        elif other.kind not in _FROM_A_FAILED_START and other.rule.weight in _NAMED:
+            return True
     return False

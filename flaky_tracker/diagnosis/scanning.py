@@ -2,6 +2,8 @@
 
 import threading
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from operator import itemgetter
 
 import hyperscan
 
@@ -12,35 +14,38 @@ LONGEST_PHRASE = 200
 _CONTEXT = 16 * 1024
 # A longer line is read in pieces, so that the work per match is bounded.
 _LONGEST_PIECE = 2048
-# numpy counts lines seven times as fast as `bytes.count`; past this size that repays its import.
-_NUMPY_AFTER = 32 * 1024 * 1024
 
 
 class Matcher:
     """Finds phrases, in any letter case, and says which of the given lists each came from."""
 
     def __init__(self, phrase_lists: Sequence[Iterable[str]]) -> None:
-        pairs = [(p.encode(), index) for index, each in enumerate(phrase_lists) for p in each]
+        owners: dict[bytes, set[int]] = {}
+        for index, phrases in enumerate(phrase_lists):
+            for phrase in phrases:
+                owners.setdefault(phrase.encode().lower(), set()).add(index)
+        self._owners = [frozenset(indexes) for indexes in owners.values()]
         self._database = hyperscan.Database()
         self._database.compile(
-            expressions=[phrase for phrase, _ in pairs],
-            ids=[index for _, index in pairs],
+            expressions=list(owners),
+            ids=list(range(len(owners))),
             flags=hyperscan.HS_FLAG_CASELESS,
             literal=True,
         )
         self._of_thread = threading.local()
 
-    def find(self, content: bytes) -> list[tuple[int, int]]:
-        """The end and the list's index of each match, in order."""
+    def find(self, content: memoryview) -> list[tuple[int, frozenset[int]]]:
+        """The end of each match, in order, with the indexes of the lists that hold its phrase."""
         if not hasattr(self._of_thread, "scratch"):
             self._of_thread.scratch = hyperscan.Scratch(self._database)
-        found: list[tuple[int, int]] = []
+        found: list[tuple[int, frozenset[int]]] = []
+        owners = self._owners
         self._database.scan(
             content,
-            lambda index, _start, end, _flags, _context: found.append((end, index)),
+            lambda phrase, _start, end, _flags, _context: found.append((end, owners[phrase])),
             scratch=self._of_thread.scratch,
         )
-        found.sort()
+        found.sort(key=itemgetter(0))
         return found
 
 
@@ -67,7 +72,9 @@ class Sighting:
 
     __slots__ = ("end", "matched", "start", "window")
 
-    def __init__(self, window: Window, start: int, end: int, matched: set[int]) -> None:
+    def __init__(
+        self, window: Window, start: int, end: int, matched: frozenset[int] = frozenset()
+    ) -> None:
         self.window = window
         self.start = start
         self.end = end
@@ -97,68 +104,63 @@ class Sighting:
             end = previous
         return lines[::-1]
 
-    def after(self, count: int) -> list[bytes]:
-        """Up to `count` lines, starting with the one below."""
-        content, lines = self.window.content, list[bytes]()
+    def following(self) -> Iterator["Sighting"]:
+        """The lines below, as far as the context reaches."""
+        content = self.window.content
         ceiling = min(len(content), self.end + _CONTEXT)
         start = content.find(b"\n", self.end, ceiling) + 1
-        while 0 < start < ceiling and len(lines) < count:
+        while 0 < start < ceiling:
             end = content.find(b"\n", start, ceiling)
-            lines.append(content[start : ceiling if end < 0 else end][:_LONGEST_PIECE])
+            yield Sighting(self.window, start, ceiling if end < 0 else end)
             start = end + 1
-        return lines
+
+    def after(self, count: int) -> list[bytes]:
+        return [line.raw for line in islice(self.following(), count)]
 
 
 def sightings(blocks: Iterable[bytes], matcher: Matcher) -> Iterator[Sighting]:
     for window in _windows(blocks):
-        content, current = window.content, None
+        content, start, end, matched = window.content, 0, window.start, frozenset[int]()
         offset = max(0, window.start - LONGEST_PHRASE)
-        for end, index in matcher.find(content[offset : window.end]):
-            position = offset + end - 1
-            if position < window.start:
+        for match_end, indexes in matcher.find(memoryview(content)[offset : window.end]):
+            position = offset + match_end - 1
+            if position < end:
+                if matched:  # else the previous window has reported it
+                    matched |= indexes
                 continue
-            if current and position < current.end:
-                current.matched.add(index)
-                continue
-            if current:
-                yield current
-            current = Sighting(window, *_line_around(content, position), {index})
-        if current:
-            yield current
+            if matched:
+                yield Sighting(window, start, end, matched)
+            start, end = _line_around(content, position)
+            matched = indexes
+        if matched:
+            yield Sighting(window, start, end, matched)
 
 
 def _line_around(content: bytes, position: int) -> tuple[int, int]:
-    floor, ceiling = max(0, position - _CONTEXT), min(len(content), position + _LONGEST_PIECE)
+    floor = position - _CONTEXT if position > _CONTEXT else 0
     start = content.rfind(b"\n", floor, position) + 1 or floor
-    start = content.rfind(b"\r", start, position) + 1 or start
-    for line_end in (b"\n", b"\r"):
-        if (found := content.find(line_end, position, ceiling)) >= 0:
-            ceiling = found
-    return start, ceiling
+    end = content.find(b"\n", position, position + _LONGEST_PIECE)
+    if end < 0:
+        end = min(len(content), position + _LONGEST_PIECE)
+    redrawn = content.find(b"\r", position, end)
+    return content.rfind(b"\r", start, position) + 1 or start, end if redrawn < 0 else redrawn
 
 
 def _windows(blocks: Iterable[bytes]) -> Iterator[Window]:
-    content, start, line, total = b"", 0, 1, 0
+    content, start, line, line_ends = b"", 0, 1, 0
     try:
         for block in blocks:
+            # Three times as fast as `count`, which compares byte by byte.
+            line_ends += len(block) - len(block.replace(b"\n", b""))
             content += block
-            total += len(block)
             limit = len(content) - _CONTEXT
             if limit - start < _CONTEXT:
                 continue
             end = content.rfind(b"\n", limit - _CONTEXT, limit) + 1 or limit
             yield Window(content, start, end, line)
-            line += _count_lines(content, start, end, with_numpy=total > _NUMPY_AFTER)
+            line = 1 + line_ends - content.count(b"\n", end)
             content, start = content[max(0, end - _CONTEXT) :], min(end, _CONTEXT)
     except DamagedLogError:
         yield Window(content, start, len(content), line)
         raise
     yield Window(content, start, len(content), line)
-
-
-def _count_lines(content: bytes, start: int, end: int, *, with_numpy: bool) -> int:
-    if not with_numpy:
-        return content.count(b"\n", start, end)
-    import numpy
-
-    return int(numpy.count_nonzero(numpy.frombuffer(content, "u1", end - start, start) == 10))

@@ -7,14 +7,19 @@ from dataclasses import replace
 from flaky_tracker.diagnosis.device_rules import DEVICE_RULES, KV_CACHE_TOO_SMALL
 from flaky_tracker.diagnosis.findings import (
     ALARM_PHRASES,
-    ALARMING,
     CARRIES_ON,
     CRASH_KINDS,
+    UNKNOWN_EXCEPTION,
     Finding,
     describe,
     fitting_rule,
 )
-from flaky_tracker.diagnosis.host_rules import CONSEQUENCES, HOST_RULES
+from flaky_tracker.diagnosis.host_rules import (
+    CONSEQUENCES,
+    ENGINE_DEATH,
+    HOST_RULES,
+    RELAYED_EXCEPTION,
+)
 from flaky_tracker.diagnosis.kernels import REPORT_LINES, REPORT_PHRASES, blamed_kernel
 from flaky_tracker.diagnosis.lines import Level, Line, parse_line, plainly_harmless
 from flaky_tracker.diagnosis.ranking import RETRIED_KINDS, choose_cause
@@ -31,7 +36,13 @@ _CHAINED = ("During handling of the above exception", "was the direct cause of t
 _NEVER_FATAL = re.compile(r"Exception ignored|--- Logging error ---")
 _RETRYING = re.compile(r"(?i)\bretrying\b|will retry|trying again|falling back")
 _ROUTINE_AT_SHUTDOWN = re.compile(r"died unexpectedly|CancelledError")
+_WENT_WRONG = re.compile(r"(?i)error|exception|fail|could not|cannot|unable")
+_OWN_EXCEPTION = re.compile(r"(?!KeyboardInterrupt|SystemExit)(?:\w+\.)*[A-Z]\w+(?:: |$)")
 _ALL_PASSED = re.compile(rb"\d+ passed(?:, \d+ (?:skip|desel|x|warn|rerun)\w*)* in \d")
+
+# A story keeps one finding for each weight and kind, so its memory is bounded.
+_EXCEPTION, _ERROR_LINE = (Weight.EXCEPTION, "unknown"), (Weight.ERROR_LINE, "unknown")
+_DEATH = (Weight.CONSEQUENCE, "engine")
 
 
 class Story:
@@ -42,6 +53,7 @@ class Story:
         self._known_error = known_error
         self._findings: dict[tuple[Weight, str], Finding] = {}
         self._open_exception: Finding | None = None  # its chain may yet name a known fault
+        self._exception_was_fatal = False  # then later ones are its aftermath
         self._chain = 0
         self._explained_chain = -1
         self._last_raised = -_MESSAGE_LINES
@@ -59,11 +71,11 @@ class Story:
             if _KERNEL_REPORT in matched:
                 self._kernel_report(sighting)
             return
-        for index in matched:
-            if index < len(_EVENTS):
+        if not matched.isdisjoint(_EVENT_INDEXES):
+            for index in matched & _EVENT_INDEXES:
                 _EVENTS[index][0](self, sighting)
-        if max(matched) < len(_EVENTS) or not matched.isdisjoint(_TRACEBACK_FRAMING):
-            return
+            if matched <= _EVENT_INDEXES or matched & _TRACEBACK_FRAMING:
+                return
         raw = sighting.raw
         if matched.isdisjoint(self._table.in_quiet_lines) and plainly_harmless(raw):
             return
@@ -92,64 +104,57 @@ class Story:
         if self._on_cpu and rule.title == KV_CACHE_TOO_SMALL:
             rule = replace(rule, kind="host_out_of_memory")
         finding = Finding(rule, line, sighting, number, self._chain)
-        key = (rule.weight, rule.kind)
-        if rule.weight is Weight.EXCEPTION:
+        if rule is RELAYED_EXCEPTION:
+            self._open_exception = None if _EXCEPTION in self._findings else finding
+        elif rule.weight is Weight.EXCEPTION:
             if self._chain != self._explained_chain:
                 self._open_exception = finding
         elif rule.weight is Weight.ERROR_LINE:
             self._keep_error_line(finding, in_message)
+        elif rule is ENGINE_DEATH:
+            # vLLM announces a death above the traceback of its cause; the wrappers come below.
+            self._close_chain()
+            if raised or "died" in line.text:
+                self._exception_was_fatal = _EXCEPTION in self._findings
+            self._findings.setdefault(_DEATH, finding)
         else:
-            self._findings.setdefault(key, finding)
+            self._findings.setdefault((rule.weight, rule.kind), finding)
             if rule.weight is not Weight.CONSEQUENCE:
                 self._open_exception, self._explained_chain = None, self._chain
                 self._crashed = rule.weight is Weight.SPECIFIC and rule.kind in CRASH_KINDS
 
     def _keep_error_line(self, finding: Finding, in_message: bool) -> None:
         """The last one, unless it only sums up or follows from the one before."""
-        key = (Weight.ERROR_LINE, "unknown")
         sums_up = re.search(r"(?i)^(?:=|make|FAILED)|\bexit(?:ed)?\b", finding.line.text)
-        died = (Weight.CONSEQUENCE, "unknown") in self._findings
-        if key not in self._findings or not (sums_up or died or in_message):
-            self._findings[key] = finding
+        follows = sums_up or in_message or _DEATH in self._findings
+        if _ERROR_LINE not in self._findings or not follows:
+            self._findings[_ERROR_LINE] = finding
 
     def _close_chain(self) -> None:
-        """Keep the last unknown exception, but none that came after its victim died."""
-        key, newer = (Weight.EXCEPTION, "unknown"), self._open_exception
-        if newer and not (key in self._findings and self._was_fatal(self._findings[key])):
-            self._findings[key] = newer
+        """Keep the last unknown exception, but none after the one that killed the engine."""
+        settled = self._exception_was_fatal and _EXCEPTION in self._findings
+        if self._open_exception and not settled:
+            self._findings[_EXCEPTION] = self._open_exception
+            self._exception_was_fatal = _DEATH in self._findings
         self._open_exception = None
         self._chain += 1
-
-    def _was_fatal(self, finding: Finding) -> bool:
-        """vLLM announces a death just above its traceback, and its wrappers follow below."""
-        death = self._findings.get((Weight.CONSEQUENCE, "unknown"))
-        if death is None:
-            return False
-        return death.number < finding.number or death.number < self._last_raised
 
     def _was_survived(self, line: Line, sighting: Sighting, in_message: bool) -> bool:
         if self._stopping and _ROUTINE_AT_SHUTDOWN.search(line.text):
             return True
-        if line.reported:
-            return False
-        excuse = self._excuse if line.raised or in_message else None
-        if excuse and _NEVER_FATAL.search(excuse):
-            self._excuse = excuse if self._chain_goes_on(sighting) else None
-            return True
-        following = [raw for raw in sighting.after(2) if raw.strip()]
-        if following and _RETRYING.search(following[0].decode(errors="replace")):
+        below = sighting.after(3)
+        following = [raw for raw in below[:2] if raw.strip()]
+        if line.reported or any(phrase.encode() in raw for phrase in _CHAINED for raw in below):
+            return False  # the chain's last exception decides for all of it
+        survived = bool(following and _RETRYING.search(following[0].decode(errors="replace")))
+        if self._excuse and (line.raised or in_message):
+            # A warning may also stand by chance above the traceback that ends the program.
+            goes_on = any(parse_line(raw).level < Level.UNSTATED for raw in following)
+            survived = survived or goes_on or _NEVER_FATAL.search(self._excuse) is not None
+            self._excuse = None
+        if survived:
             self._forget(lambda found: found.chain == self._chain)
-            return True
-        if not excuse:
-            return False
-        # A warning may also stand by chance above the traceback that ends the program.
-        goes_on = any(parse_line(raw).level < Level.UNSTATED for raw in following)
-        return goes_on or self._chain_goes_on(sighting)
-
-    @staticmethod
-    def _chain_goes_on(sighting: Sighting) -> bool:
-        following = b"".join(sighting.after(3)).decode(errors="replace")
-        return any(phrase in following for phrase in _CHAINED)
+        return survived
 
     def _forget(self, is_over: Callable[[Finding], bool]) -> None:
         if self._open_exception and is_over(self._open_exception):
@@ -161,13 +166,22 @@ class Story:
         }
 
     def _traceback(self, sighting: Sighting) -> None:
-        if self._chained:
+        if plainly_harmless(sighting.raw):
             return
-        above = b"".join(sighting.before(1)).decode(errors="replace")
-        excused = _NEVER_FATAL.search(above) or (
-            CARRIES_ON.search(above) and ALARMING.search(above)
-        )
-        self._excuse = above if excused else None
+        if not self._chained:
+            above = b"".join(sighting.before(1)).decode(errors="replace")
+            tolerated = CARRIES_ON.search(above) and _WENT_WRONG.search(above)
+            self._excuse = above if tolerated or _NEVER_FATAL.search(above) else None
+        # An exception class may have any name, and then the matcher does not find its line.
+        for below in sighting.following():
+            line = parse_line(below.raw)
+            if not line.text.startswith(" "):
+                unseen = not line.raised and line.level > Level.WARNING
+                if unseen and _OWN_EXCEPTION.match(line.text):
+                    self._weigh(UNKNOWN_EXCEPTION, line._replace(raised=True), below)
+                return
+            if "Traceback (" in line.text:
+                return
 
     def _chain_link(self, sighting: Sighting) -> None:
         self._chained = not plainly_harmless(sighting.raw)
@@ -178,8 +192,7 @@ class Story:
         if not self._findings and not self._open_exception:
             return
         restarted = any(found.kind in RETRIED_KINDS for found in self._findings.values())
-        died = (Weight.CONSEQUENCE, "unknown") in self._findings
-        if restarted or not died:
+        if restarted or _DEATH not in self._findings:
             overcome = _START_UP_KINDS | {"unknown"}
             self._forget(lambda found: found.kind in overcome and not found.line.reported)
 
@@ -197,7 +210,7 @@ class Story:
         """Tests provoke errors on purpose; if all of them passed, those were expected."""
         summary = parse_line(sighting.raw).text.strip("= ").encode()
         if _ALL_PASSED.match(summary):
-            death = self._findings.get((Weight.CONSEQUENCE, "unknown"))
+            death = self._findings.get(_DEATH)
             # An engine can die in the middle of an evaluation that still passes.
             if not (death and "EngineCore encountered a fatal" in death.line.text):
                 self._forget(lambda found: found.number > self._session_start)
@@ -225,6 +238,7 @@ _EVENTS: tuple[tuple[Callable[[Story, Sighting], None], tuple[str, ...]], ...] =
     (Story._test_summary, (" passed in ", " passed, ", " failed in ")),
     (Story._cpu_platform, ("device_config=cpu", "detected platform cpu")),
 )
+_EVENT_INDEXES = frozenset(range(len(_EVENTS)))
 _KERNEL_REPORT = 0
 _TRACEBACK_FRAMING = frozenset({1, 2})
 
@@ -242,5 +256,5 @@ class RuleTable:
             index for index, rule in self._rules.items() if rule.lowest_level < Level.UNSTATED
         )
 
-    def rules_at(self, indexes: set[int]) -> list[Rule]:
+    def rules_at(self, indexes: frozenset[int]) -> list[Rule]:
         return [self._rules[index] for index in sorted(indexes) if index in self._rules]
