@@ -1,21 +1,28 @@
 """Memory ballast: prove that memory is free by taking it, or make a large card act as small."""
 
 import math
+import time
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
+from harness import in_engine
+from harness.engine.process import GuardedProcess, describe_exit
 from harness.hardware.host import GIB
+from nightowl_base.errors import InfraError
 
-SCRIPT = Path(__file__).parents[1] / "in_engine" / "ballast.py"
+SCRIPT = in_engine.FOLDER / "ballast.py"
 # What vLLM's own sleep test takes.
 SLEEP_SHARE = 0.9
 # vLLM's default for --gpu-memory-utilization.
 DEFAULT_UTILIZATION = 0.92
 # The driver counts some 2% more than a process can use: an L4 has 22.5 GiB and offers 22.0.
 CAP_TOLERANCE = 0.05
+# Nearly all of it is importing torch, perhaps from a cold disk.
+HOLD_START_SECONDS = 300
 
 
 class DeviceBallast(msgspec.Struct, frozen=True):
@@ -39,7 +46,7 @@ class BallastReport(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Ballast:
-    """The command lines of one ballast process. Run it with the lease's environment."""
+    """One ballast process. Run it with the lease's environment."""
 
     python: Path
     vendor: str
@@ -50,12 +57,33 @@ class Ballast:
     engine_pid: int | None = None
 
     def take_command(self, share: float = SLEEP_SHARE) -> list[str]:
-        """Takes `share` of each device's total memory, reports, and ends."""
+        """Takes `share` of each device's total memory, and ends. Then call `read_report`."""
         return self._command("--share", str(share))
 
-    def hold_command(self, leave_gib: float) -> list[str]:
-        """Takes all but `leave_gib` of each device, reports, and holds it until it is stopped."""
-        return self._command("--leave-bytes", str(int(leave_gib * GIB)))
+    def hold(
+        self,
+        leave_gib: float,
+        *,
+        environment: Mapping[str, str],
+        log_path: Path,
+        locks: Sequence[int] = (),
+    ) -> GuardedProcess:
+        """Returns once only `leave_gib` of each device is free. Stop the process to undo that."""
+        self.report_path.unlink(missing_ok=True)
+        process = GuardedProcess(
+            self._command("--leave-bytes", str(int(leave_gib * GIB))),
+            environment=environment,
+            cwd=log_path.parent,
+            log_path=log_path,
+            locks=locks,
+        )
+        try:
+            if failure := self._await_report(process):
+                raise InfraError(f"cannot cap free memory at {leave_gib:g} GiB: {failure}")
+        except BaseException:
+            process.stop()
+            raise
+        return process
 
     def read_report(self) -> BallastReport | None:
         """None until the process has written it."""
@@ -63,6 +91,17 @@ class Ballast:
             return msgspec.json.decode(self.report_path.read_bytes(), type=BallastReport)
         except FileNotFoundError:
             return None
+
+    def _await_report(self, process: GuardedProcess) -> str | None:
+        """What went wrong, if anything."""
+        deadline = time.monotonic() + HOLD_START_SECONDS
+        while time.monotonic() < deadline:
+            status = process.wait(0.02)
+            if report := self.read_report():
+                return None if report.status == "ok" else report.message
+            if status is not None:
+                return f"the ballast {describe_exit(status)}"
+        return f"the ballast was not in place after {HOLD_START_SECONDS} s"
 
     def _command(self, *amount: str) -> list[str]:
         command = [str(self.python), str(SCRIPT), "--vendor", self.vendor, *amount]

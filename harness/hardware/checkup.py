@@ -1,17 +1,23 @@
 """What `nightowl doctor` has to say of a host."""
 
 import math
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 import yaml
 
+from harness.engine.build import Build
+from harness.engine.resolve import resolve_build, with_users_engine
+from harness.engine.spec import EngineSpec
 from harness.hardware.health import complaint_about
 from harness.hardware.host import GIB, Device, Platform
 from harness.hardware.lanes import LaneHardware, cpu_lane, match_lane, name_words, own_lane
 from harness.hardware.probes.base import Gpu
-from harness.hardware.survey import ProbeResult, Survey
+from harness.hardware.survey import ProbeResult, Survey, take_survey
+from nightowl_base.errors import InputError
 
 _BRANDS = {"nvidia", "amd", "tesla", "geforce", "instinct", "radeon"}
 # Cards of one model differ by a few percent, with the driver and with ECC on or off.
@@ -47,10 +53,18 @@ class Checkup:
     lane_to_add: str | None
 
 
-def examine(lanes: Mapping[str, LaneHardware], survey: Survey) -> Checkup:
+def examine(lanes: Mapping[str, LaneHardware], engine: str | None) -> Checkup:
+    """`engine` is the user's own vLLM, if they named one."""
+    warnings = []
+    try:
+        build = _users_build(engine) if engine else None
+    except InputError as error:
+        build = None
+        warnings.append(f"The engine cannot be used: {error}")
+    survey = take_survey(engine_python=build.python if build else None)
     lane = own_lane(lanes, survey)
     matches = {name: match_lane(hardware, survey) for name, hardware in lanes.items()}
-    warnings = [f"Not every GPU is visible: {phrase}." for phrase in survey.hidden]
+    warnings += [f"Not every GPU is visible: {phrase}." for phrase in survey.hidden]
     warnings += [f"{result.probe} {result.detail}" for result in survey.failures]
     if lanes and lane and (due := lanes[lane].devices or 1) > len(matches[lane].devices):
         present = len(matches[lane].devices)
@@ -58,19 +72,29 @@ def examine(lanes: Mapping[str, LaneHardware], survey: Survey) -> Checkup:
             f'Lane "{lane}" has {due} devices and this host {present}: '
             "a check that needs more will be infra here."
         )
-    drivers = {f"{vendor}_driver": version for vendor, version in survey.drivers.items()}
+    if survey.host.platform == "wsl" and not survey.gpus and build is None:
+        warnings.append("To ask the engine's torch for a GPU, name the engine with --engine.")
+    facts = {f"{vendor}_driver": version for vendor, version in survey.drivers.items()}
+    if build:
+        facts["engine"] = f"vLLM {build.version} ({build.launcher[0]})"
     return Checkup(
         lane=lane,
         verdict=_verdict(lane, lanes, survey),
         host=survey.host.name,
         platform=survey.host.platform,
-        facts=survey.host.facts | drivers,
+        facts=survey.host.facts | facts,
         probes=survey.results,
         gpus=[GpuRow(gpu.device, gpu.used_bytes, _state(gpu)) for gpu in survey.gpus],
         lanes=[LaneRow(name, bool(match.devices), match.reason) for name, match in matches.items()],
         warnings=warnings,
         lane_to_add=_lane_to_add(survey, lanes) if lane is None and survey.gpus else None,
     )
+
+
+def _users_build(engine: str) -> Build:
+    spec = with_users_engine(EngineSpec(), engine)
+    # A named engine is never installed, so the vendor and the callbacks go unused.
+    return resolve_build(spec, "cpu", Path.cwd(), os.environ, lambda _: None, lambda _: None)
 
 
 def _verdict(lane: str | None, lanes: Mapping[str, LaneHardware], survey: Survey) -> str:

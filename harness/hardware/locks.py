@@ -77,6 +77,10 @@ class LockFolder:
                 return None
             if ticket is not None:
                 ticket.unlink(missing_ok=True)
+            for descriptor in (turn, *(free[device] for device in granted)):
+                # Whatever sweeps old files from /tmp must not take a lock that is in use.
+                with suppress(OSError):
+                    os.utime(descriptor)
             return {device: free.pop(device) for device in granted}
         finally:
             for descriptor in [*free.values(), turn]:
@@ -118,8 +122,8 @@ class LockFolder:
                     with suppress(PermissionError):  # Another user made it just now.
                         self.path.chmod(0o1777)
                 with suppress(FileExistsError):
-                    descriptor = os.open(path, _READ | os.O_CREAT | os.O_EXCL, 0o644)
-                    os.fchmod(descriptor, 0o644)
+                    descriptor = os.open(path, _READ | os.O_CREAT | os.O_EXCL, 0o666)
+                    os.fchmod(descriptor, 0o666)
                     return descriptor
         except OSError as error:
             raise InfraError(

@@ -53,7 +53,7 @@ class Survey:
         reasons = [*self.hidden, *(f"{r.probe} {r.detail}" for r in self.failures)]
         return gpus + place + (f" ({'; '.join(reasons)})" if reasons else "")
 
-    def _try(self, vendor: Vendor, name: str, probe: Probe) -> bool:
+    def try_probe(self, vendor: Vendor, name: str, probe: Probe) -> bool:
         try:
             inventory = probe()
         except ToolMissingError:
@@ -87,7 +87,7 @@ def take_survey(vendors: Iterable[Vendor] = PROBES, engine_python: Path | None =
         if vendor == "amd" and survey.host.platform == "wsl" and engine_python and not survey.gpus:
             probes[engine_torch.NAME] = partial(engine_torch.read, engine_python)
         for name, probe in probes.items():
-            if name in allowed and survey._try(vendor, name, probe):
+            if name in allowed and survey.try_probe(vendor, name, probe):
                 break
     return survey
 

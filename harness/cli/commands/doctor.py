@@ -18,13 +18,12 @@ def register(app: typer.Typer) -> None:
 
 
 def doctor(
-    engine_python: Annotated[
-        Path | None,
+    engine: Annotated[
+        str | None,
         typer.Option(
-            metavar="FILE",
-            exists=True,
-            dir_okay=False,
-            help="Under WSL, ask this Python's torch if no tool finds a GPU.",
+            metavar="PATH",
+            envvar="NIGHTOWL_ENGINE",
+            help="Your own vLLM: a Python, its environment, or a `vllm` program.",
         ),
     ] = None,
     as_json: JsonOption = False,
@@ -36,14 +35,10 @@ def doctor(
     Example: nightowl doctor --matrix ci/matrix.yaml
     """
     from harness.hardware.checkup import examine
-    from harness.hardware.survey import take_survey
+    from harness.matrix.load import DEFAULT_PATH, load_matrix, matrix_path
 
-    lanes = {}
-    if matrix is not None or Path("ci/matrix.yaml").exists():
-        from harness.matrix import load_matrix
-
-        lanes = load_matrix(matrix).lanes
-    checkup = examine(lanes, take_survey(engine_python=engine_python))
+    has_matrix = matrix is not None or matrix_path(None) != DEFAULT_PATH or DEFAULT_PATH.exists()
+    checkup = examine(load_matrix(matrix).lanes if has_matrix else {}, engine)
     if as_json:
         print_json(checkup)
     else:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from harness import in_engine
 from harness.hardware.probes.amd_cards import Card, inventory
 from harness.hardware.probes.base import (
     Inventory,
@@ -16,7 +17,7 @@ from harness.hardware.probes.base import (
 )
 
 NAME = "torch"
-SCRIPT = Path(__file__).parents[2] / "in_engine" / "platform_probe.py"
+SCRIPT = in_engine.FOLDER / "platform_probe.py"
 # Importing torch and vLLM from a cold disk or a network share can take over a minute.
 TIMEOUT_SECONDS = 180
 

@@ -1,3 +1,4 @@
+import sys
 from dataclasses import replace
 
 import pytest
@@ -50,3 +51,18 @@ def test_the_lane_that_it_prints_matches_once_added(nightowl, install, matrix, c
     assert (result.status, result.json["lane"]) == (0, None)
     matrix.write_text(f"{MATRIX}  {result.json['lane_to_add']}\n")
     assert nightowl("doctor", "--json", "--matrix", matrix, env=env).json["lane"] == name
+
+
+def test_under_wsl_it_asks_the_named_engine(nightowl, install, fake_engine):
+    env = install(RADEON, wsl=True, tools=["amd-smi", "rocm-smi", "torch"]).environment
+    found = nightowl("doctor", "--json", "--engine", "/absent/python", env=env).json
+    assert found["lane"] is None
+    assert "The engine cannot be used: /absent/python" in found["warnings"][0]
+
+    packages = fake_engine(hip="7.2", devices=1)
+    (packages / "vllm").mkdir()
+    (packages / "vllm/__init__.py").touch()
+    env |= {"PYTHONPATH": str(packages), "NIGHTOWL_ENGINE": sys.executable}
+    found = nightowl("doctor", "--json", env=env).json
+    assert "architecture: gfx1100" in found["lane_to_add"]
+    assert found["warnings"] == []

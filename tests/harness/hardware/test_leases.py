@@ -246,7 +246,7 @@ def test_other_users_can_use_the_lock_folder_whatever_the_umask(install):
     finally:
         os.umask(before)
     assert stat.S_IMODE((gpus.folder / "locks").stat().st_mode) == 0o1777
-    assert {stat.S_IMODE(path.stat().st_mode) for path in gpus.folder.glob("locks/*")} == {0o644}
+    assert {stat.S_IMODE(path.stat().st_mode) for path in gpus.folder.glob("locks/*")} == {0o666}
 
 
 def test_a_lock_folder_that_cannot_be_made_is_named(install):

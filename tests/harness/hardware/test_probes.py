@@ -204,3 +204,11 @@ def test_any_output_is_read_or_refused(output):
             assert all(gpu.device.id and gpu.device.name for gpu in parse(output).gpus)
     with suppress(ProbeError):
         assert all("gpu" in entry for entry in amd_smi.parse_entries(output).values())
+
+
+def test_an_amd_smi_without_the_ecc_option_still_tells_the_memory(install):
+    folder = install(MI300X).folder
+    with_ecc = folder / "amd-smimetric_--mem-usage_--ecc_--json"
+    with_ecc.rename(folder / "amd-smimetric_--mem-usage_--json")
+    (gpu,) = take_survey().gpus
+    assert (gpu.device.source, gpu.used_bytes) == ("amd-smi", 283 * MIB)
