@@ -67,6 +67,7 @@ DEVICE_RULES = (
           "Found no NVIDIA driver", "-capable device is detected", "No accelerator (CUDA",
           "Device string must not be empty", "0 active drivers", "Unknown runtime environment")),
     Rule("platform_detection", "no device was found", ("UnspecifiedPlatform",), needs_error=True),
+    Rule("platform_detection", None, ("expected platform", "wrong platform"), needs_error=True),
     Rule("platform_detection", "the build does not fit the platform",
          ("Torch not compiled with CUDA enabled", "Only one platform plugin can be activated",
           "NVIDIA driver on your system is too old", "driver version is insufficient")),

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from flaky_tracker.diagnosis.lines import Level, Line, parse_line
+from flaky_tracker.diagnosis.lines import Level, Line, parse_line, plain_text
 from flaky_tracker.diagnosis.rule import Rule, Weight
 from flaky_tracker.diagnosis.scanning import Sighting
 from flaky_tracker.diagnosis.signatures import normalise, shorten, sign, without_secrets
@@ -25,7 +25,7 @@ UNKNOWN_EXCEPTION = Rule("unknown", None, (), weight=Weight.EXCEPTION)
 UNKNOWN_ERROR = Rule("unknown", None, (), weight=Weight.ERROR_LINE)
 
 CARRIES_ON = re.compile(
-    r"(?i)\bretry(?:ing\b| \d| in )|will (?:retry|try)|trying (?:again|port|to resume|next|another)"
+    r"(?i)\bretry(?:ing\b| \d| in )|will (?:retry|try)|trying (?:\d|again|port|to resume|next|another)"
     r"|fall(?:ing|s)? ?back|\bignor(?:e|ed|ing)\b|\bskipping\b|\boptional\b|\bcontinuing\b"
     r"|non-?fatal|returning an empty list|thrown while requesting|pip's dependency resolver"
     r"|Unable to register cu\w+ factory"
@@ -145,9 +145,9 @@ def describe(finding: Finding, kernel: str | None) -> Diagnosis:
 def _message(finding: Finding, before: Sequence[Line], after: Sequence[Line]) -> str:
     """The line, completed from its neighbours where it says too little by itself."""
     text = finding.line.text.strip()
-    if finding.line.summary and not text:
-        test = re.search(r"FAILED \S+", finding.sighting.raw.decode(errors="replace"))
-        return test[0] if test else "FAILED"
+    if (finding.line.summary and not text) or re.fullmatch(r"FAILED(?: +\[.*\])?", text):
+        test = re.search(r"[\w./-]+::\S+", plain_text(finding.sighting.raw))
+        return f"FAILED {test[0]}" if test else "FAILED"
     if wrapped := re.search(r"Worker failed with error '(.+?)(?:', please check|$)", text):
         return wrapped[1]
     text = re.sub(r"^(?:[a-z_]\w*\.)+(?=[A-Z]\w*(?::|$))|^AssertionError: (?=assert )", "", text)

@@ -43,7 +43,7 @@ _PREFIX = re.compile(
     | [\w.]+\ :(?=\ \S)                                     # PowerShell: `python : message`
     | [\d.]+s\ (?:setup|call|teardown)\ +                   # pytest's slowest tests
     | \[[\w\ ./:%-]{{1,80}}\]:?(?=\ )                       # a pod, a stage, the uptime
-    )\ ?""",
+    )[\ \t]?""",
     re.VERBOSE,
 )
 _JSON_LEVEL = re.compile(rf'"(?:level|levelname|severity)": ?"({_LEVEL})"', re.IGNORECASE)
@@ -61,7 +61,9 @@ _CODE = re.compile(
     |[\w.]+\ =\ |[A-Z_0-9]+=|(?:print|echo|export|logger\.\w+|pytest\.\w+)[(\ ])""",
     re.VERBOSE,
 )
-_PASSED_TEST = re.compile(r"(?:^|\s)(?:PASSED|SKIPPED|XFAIL|XPASS)\b|\.\.\. ok$")
+_NO_EVENT = re.compile(  # a test that did not fail, or what a model read or wrote
+    r"(?:^|\s)(?:PASSED|SKIPPED|XFAIL|XPASS)\b|\.\.\. ok$|^(?:Prompt|Generated text|Output): "
+)
 # Finds most harmless lines without the cost of peeling them.
 _QUIET_LEVEL = re.compile(rb" \d\d-\d\d (?:(?<=INFO .{6})|(?<=WARNING .{6})|(?<=DEBUG .{6}))")
 
@@ -84,9 +86,14 @@ def plainly_harmless(raw: bytes) -> bool:
     return bool(quiet) and b"%|" not in raw
 
 
+def plain_text(raw: bytes) -> str:
+    """What a terminal would show: the last redrawing of the line, without colours."""
+    last_drawn = raw.rstrip(b"\r").rpartition(b"\r")[2]
+    return _ESCAPES.sub("", last_drawn.decode(errors="replace")).rstrip()
+
+
 def parse_line(raw: bytes) -> Line:
-    text = _ESCAPES.sub("", raw.rstrip(b"\r").rpartition(b"\r")[2].decode(errors="replace"))
-    text = text.replace("\xa0", " ").rstrip()
+    text = plain_text(raw)
     if "%" in text and (bars := list(_PROGRESS_BAR.finditer(text))):
         # What follows a bar on its line was written by someone else.
         text = text[bars[-1].end() :].lstrip() or text
@@ -102,7 +109,7 @@ def parse_line(raw: bytes) -> Line:
         level = Level.ERROR
     elif text.startswith("{") and (in_json := _JSON_LEVEL.search(text)):
         level = _LEVELS[in_json[1].upper()]
-    elif level == Level.UNSTATED and _PASSED_TEST.search(text):
+    elif level == Level.UNSTATED and _NO_EVENT.search(text) and not _EXCEPTION.match(text):
         level = Level.INFO
     elif level == Level.UNSTATED and _WARNING.match(text.lstrip()):
         level = Level.WARNING

@@ -40,7 +40,7 @@ class Matcher:
             self._of_thread.scratch = hyperscan.Scratch(self._database)
         found: list[tuple[int, frozenset[int]]] = []
         owners = self._owners
-        self._database.scan(
+        self._database.scan(  # type: ignore[type-var]  # it takes any buffer
             content,
             lambda phrase, _start, end, _flags, _context: found.append((end, owners[phrase])),
             scratch=self._of_thread.scratch,
@@ -152,7 +152,8 @@ def _windows(blocks: Iterable[bytes]) -> Iterator[Window]:
         for block in blocks:
             # Three times as fast as `count`, which compares byte by byte.
             line_ends += len(block) - len(block.replace(b"\n", b""))
-            content += block
+            # A browser's copy has no-break spaces; looking for one byte first is much faster.
+            content += block.replace(b"\xc2\xa0", b" ") if b"\xc2" in block else block
             limit = len(content) - _CONTEXT
             if limit - start < _CONTEXT:
                 continue

@@ -29,7 +29,7 @@ _ACCIDENTS = (
 # Digits within a name (sm_89, gfx942, fp8) stay, and so do those of a code.
 _NUMBER = (
     r"(?i)(?P<code>\b(?:errno|error|code|status|signal|http|xid|exit|capability)"
-    r"[ :=(]{1,3}-?\d{1,3}(?:\.\d)?\b)"
+    r"[ :=(]{1,3}-?\d{1,3}(?:\.\d)?\b|\b[45]\d\d(?= (?:Client|Server) Error))"
     r"|(?<![a-z\d_])(?:(?<![\w>])-)?\d+(?:\.\d+|,\d{3}|x\d+)*(?:e[+-]?\d+)?|(?<=_)\d{4,}"
 )
 

@@ -76,3 +76,7 @@ def test_a_cut_gzip_gives_its_fault_but_is_never_called_healthy():
 def test_an_archive_is_never_called_healthy():
     with pytest.raises(InputError, match="zip archive"):
         diagnose(b"PK\x03\x04" + bytes(100))
+
+
+def test_a_browsers_no_break_spaces_are_spaces():
+    assert diagnose(FAULT.replace(" ", "\xa0").encode()) == diagnose_text(FAULT)

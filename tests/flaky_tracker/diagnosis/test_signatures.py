@@ -33,6 +33,10 @@ def test_different_faults_stay_apart():
     messages = [
         "assert 3 == 4",
         "connection reset",
+        "tests/test_a.py::test_one FAILED [ 50%]",
+        "tests/test_a.py::test_two FAILED [100%]",
+        "HTTPError: 400 Client Error",
+        "HTTPError: 404 Client Error",
         "RuntimeError: no kernel for sm_89",
         "RuntimeError: no kernel for sm_90",
         "RuntimeError: no kernel for gfx942",
