@@ -55,7 +55,9 @@ class Store:
         self.home = home
         self.problems: list[InputError] = []  # warnings: bad bundles, a database that is down
         self._bundle_problems: list[InputError] = []
-        self._database = SharedDatabase(home, database_url) if database_url else LocalDatabase(home)
+        self._database: Database = (
+            SharedDatabase(home, database_url) if database_url else LocalDatabase(home)
+        )
         self._rebuilt = False
 
     def sync(self) -> None:

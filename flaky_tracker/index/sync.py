@@ -1,8 +1,10 @@
 """Bring the index up to date with a home's bundles."""
 
+import gc
 import os
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 
 import msgspec
 import sqlalchemy as sql
@@ -20,6 +22,8 @@ from nightowl_base.textfile import MIB
 
 # Bounds the memory that a chunk of large records takes on its way in.
 CHUNK_BYTES = 16 * MIB
+# Below this, a sync takes well under a second either way.
+BULK_BYTES = 4 * MIB
 
 _PROGRESS = msgspec.json.Decoder(Progress)
 
@@ -34,19 +38,35 @@ def sync(home: Home, database: Database) -> list[InputError]:
             # Another process may have done the work, or made more, while this one waited.
             known = _read_progress(connection, database.home_id)
             stamps, problems = _stamps(home)
-            writer = _Writer(connection, database.home_id)
-            for name in known.keys() - stamps.keys():
-                writer.forget(name)
-                del known[name]
-            for name, stamp in stamps.items():
-                if name not in known or known[name].stamp != stamp:
-                    known[name] = writer.index(home.bundle(name), stamp, known.get(name))
-            writer.packer.save_new_words()
+            read = sum(progress.offset for progress in known.values())
+            bulk = sum(stamp[2] for stamp in stamps.values()) > max(2 * read, BULK_BYTES)
+            with _in_bulk(connection) if bulk else nullcontext():
+                _Writer(connection, database.home_id).catch_up(home, known, stamps)
     return problems + [
         InputError(problem.cause, home.bundles_folder / name / problem.file, problem.line)
         for name, progress in sorted(known.items())
         for problem in progress.problems
     ]
+
+
+@contextmanager
+def _in_bulk(connection: sql.Connection) -> Iterator[None]:
+    """Sorting once beats growing B-trees row by row, and records hold no cycles to collect."""
+    # In a shared database, the rows of other homes would have to be sorted too.
+    indexes = schema.attempts.indexes if connection.dialect.name == "sqlite" else set()
+    if indexes:
+        connection.exec_driver_sql("BEGIN")  # the driver would commit each DROP at once
+    for index in indexes:
+        index.drop(connection)
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+    for index in indexes:
+        index.create(connection)
 
 
 def _read_progress(connection: sql.Connection, home_id: str) -> dict[str, Progress]:
@@ -85,18 +105,28 @@ class _Writer:
     def __init__(self, connection: sql.Connection, home_id: str) -> None:
         self._connection = connection
         self._home_id = home_id
-        self.packer = Packer(connection)
+        self._packer = Packer(connection)
         # Rows go to the driver as tuples, since building dictionaries would double the cost.
         mark = "?" if connection.dialect.name == "sqlite" else "%s"
         marks = ", ".join(mark for _ in schema.attempts.c)
         self._insert = f"INSERT INTO {schema.attempts.name} VALUES ({marks})"
 
-    def index(self, bundle: Bundle, stamp: Stamp, earlier: Progress | None) -> Progress:
+    def catch_up(self, home: Home, known: dict[str, Progress], stamps: dict[str, Stamp]) -> None:
+        """Updates `known` as it goes."""
+        for name in known.keys() - stamps.keys():
+            self._forget(name)
+            del known[name]
+        for name, stamp in stamps.items():
+            if name not in known or known[name].stamp != stamp:
+                known[name] = self._index(home.bundle(name), stamp, known.get(name))
+        self._packer.save_new_words()
+
+    def _index(self, bundle: Bundle, stamp: Stamp, earlier: Progress | None) -> Progress:
         name, progress = bundle.folder.name, Progress()
         plan = _read_plan(bundle, progress)
         if earlier is not None:
             grew = plan is not None and not earlier.problems and only_grew(bundle, earlier)
-            self.forget(name, keep_recorded=grew)
+            self._forget(name, keep_recorded=grew)
             progress = earlier if grew else progress
         progress.stamp = stamp
         try:
@@ -117,7 +147,7 @@ class _Writer:
         self._connection.execute(schema.bundles.insert(), row)
         return progress
 
-    def forget(self, name: str, *, keep_recorded: bool = False) -> None:
+    def _forget(self, name: str, *, keep_recorded: bool = False) -> None:
         bundles, chunks, execute = schema.bundles.c, schema.chunks.c, self._connection.execute
         execute(schema.bundles.delete().where(bundles.home == self._home_id, bundles.name == name))
         doomed = (chunks.home == self._home_id) & (chunks.bundle == name)
@@ -154,12 +184,12 @@ class _Writer:
         return ids
 
     def _add_chunk(self, name: str, chunk: list[tuple[Attempt, bytes]], missing: bool) -> None:
-        packed = self.packer.pack([attempt for attempt, _ in chunk])
+        packed = self._packer.pack([attempt for attempt, _ in chunk])
         row = {"home": self._home_id, "bundle": name, "missing": missing, "packed": packed}
-        added = self._connection.execute(
-            schema.chunks.insert(), row | {"checksum": zlib.crc32(packed)}
-        )
-        (number,) = added.inserted_primary_key_rows[0]
+        row["checksum"] = zlib.crc32(packed)
+        added = self._connection.execute(schema.chunks.insert(), row).inserted_primary_key
+        assert added is not None
+        (number,) = added
         rows = [
             (
                 key,

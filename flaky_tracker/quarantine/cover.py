@@ -69,9 +69,11 @@ def judge_entry(entry: Entry, seen: Flags, today: date) -> Excuse:
 
 def rise_above(rate: float, seen: Flags) -> tuple[int, int] | None:
     """The failures and attempts of the latest stretch that is too bad for `rate`, if any is."""
-    cuts = find_changes(seen)
-    if cuts and seen[cuts[-1].at :].mean() <= rate:
-        seen = seen[cuts[-1].at :]  # a worse spell that is over does not count against it
+    # A worse spell that is over does not count against it.
+    edges = [0, *(cut.at for cut in find_changes(seen)), len(seen)]
+    stretches = zip(edges, edges[1:], edges[2:], strict=False)
+    falls = [at for start, at, end in stretches if seen[at:end].mean() < seen[start:at].mean()]
+    seen = seen[max(falls, default=0) :]
     if rate >= 1 or not seen.any():
         return None
     failures, attempts = seen[::-1].cumsum(), np.arange(1, len(seen) + 1)

@@ -5,6 +5,7 @@ likely beforehand. A cut is made where the Bayes factor for two stretches over o
 """
 
 import math
+from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cache
 
@@ -17,8 +18,12 @@ Floats = NDArray[np.float64]
 
 # People look after every attempt. These factors keep a steady history from ever being called
 # changed in all but 2% of cases; benchmarks/bench_states.py measures it.
-CUT_EVIDENCE = math.log(150)
+CUT_EVIDENCE = math.log(400)
 EPISODE_EVIDENCE = math.log(500)
+# Evidence for a rise ebbs with each pass. A rise that was once shown holds while the evidence is
+# still "strong" on Jeffreys' scale, for up to this many failures, so that a state does not flicker.
+HOLD_EVIDENCE = math.log(10)
+MOST_HELD_FAILURES = 8
 # One failure is an event, not a rate, however long the clean history beside it.
 FEWEST_FAILURES = 2
 # Above the 95% that a range promises, because ranges are only shown for changes that were found.
@@ -79,8 +84,9 @@ class _History:
         if not FEWEST_FAILURES <= failures < end - start:
             return []
         factors = self._cut_factors(start, end)
-        if np.logaddexp.reduce(factors) >= CUT_EVIDENCE:
-            return [start + 1 + int(factors.argmax())]
+        evidence, at = np.logaddexp.reduce(factors), start + 1 + int(factors.argmax())
+        if evidence >= CUT_EVIDENCE or (evidence >= HOLD_EVIDENCE and self._rose(start, at, end)):
+            return [at]
         return self._episode(start, end)
 
     def locate(self, start: int, end: int) -> Cut:
@@ -90,16 +96,23 @@ class _History:
         enough = np.searchsorted(odds[ranked].cumsum(), RANGE_MASS * odds.sum())
         likely = start + 1 + ranked[: enough + 1]
         at = int(likely[0])
-        # The factor as it stood after each later attempt, with the cut's place as known today.
-        ends = np.arange(at + 1, end + 1)
-        so_far = (
-            self._stretch(start, np.array([at]))
-            + self._stretch(at, ends)
-            - self._stretch(start, ends)
-            + np.log(odds.sum() / (ends - start - 1))
-        )
-        evident = at + int((so_far >= min(CUT_EVIDENCE, so_far.max())).argmax())
-        return Cut(at, int(likely.min()), int(likely.max()), evident)
+        return Cut(at, int(likely.min()), int(likely.max()), self._evident(start, at, end))
+
+    def _rose(self, start: int, at: int, end: int) -> bool:
+        """Whether the evidence for a rise sufficed just after one of the latest failures."""
+        failures = at + np.flatnonzero(self.failed[at:end])[FEWEST_FAILURES - 1 :]
+        return any(self._sufficed(start, last) for last in failures[-MOST_HELD_FAILURES:].tolist())
+
+    def _evident(self, start: int, at: int, end: int) -> int:
+        """Evidence for a rise peaks at failures, and that for a fall at passes."""
+        rose = self.failed[at:end].mean() > self.failed[start:at].mean()
+        peaks = (at + np.flatnonzero(self.failed[at:end] == rose)).tolist()
+        first = bisect_left(peaks, True, key=lambda last: self._sufficed(start, last))
+        # An episode's edges need not suffice one at a time.
+        return int(peaks[first]) if first < len(peaks) else at
+
+    def _sufficed(self, start: int, last: int) -> bool:
+        return bool(np.logaddexp.reduce(self._cut_factors(start, last + 1)) >= CUT_EVIDENCE)
 
     def _stretch(self, start: int | Counts, end: int | Counts) -> Floats:
         return log_likelihood(self.before[end] - self.before[start], np.asarray(end - start))

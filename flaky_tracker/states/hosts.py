@@ -60,10 +60,11 @@ def survey_hosts(history: History, cuts: list[int], now: float) -> tuple[list[Ho
     begins = np.zeros(len(history.cell), np.bool_)
     begins[[cell.start for cell in history.cells] + cuts] = True
     stratum = begins.cumsum()
-    hosts, suspects = [], []
+    hosts: list[Host] = []
+    suspects: list[Suspect] = []
     for lane, indices in _by_lane(history):
         outcome, started_at = columns.outcome[indices], columns.started_at[indices]
-        units = _units(columns.place[indices], columns.words.place)
+        units = _units(columns.place[indices].astype(np.int64), columns.words.place)
         for (host, device), own in units.items():
             if device is None:
                 counts = np.bincount(outcome[own], minlength=len(OUTCOMES)).tolist()

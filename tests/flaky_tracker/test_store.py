@@ -10,7 +10,7 @@ import pytest
 
 from flaky_tracker.bundle import Bundle, Due
 from flaky_tracker.home import Home
-from flaky_tracker.index import schema
+from flaky_tracker.index import schema, sync
 from flaky_tracker.index.database import URL_VARIABLE
 from flaky_tracker.index.packing import OUTCOMES
 from flaky_tracker.store import open_store
@@ -156,6 +156,27 @@ def test_a_bundle_larger_than_a_chunk(home, monkeypatch):
     assert len(look(home)[0]) == 10
     shutil.rmtree(bundle.folder)
     assert set(look(home)[0]) == {"other"}
+
+
+def test_an_interrupted_bulk_sync_leaves_the_index_as_it_was(local_home, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    def tables():
+        with closing(sqlite3.connect(local_home.index_path)) as connection:
+            return sorted(connection.execute("SELECT name FROM sqlite_master"))
+
+    monkeypatch.setattr(sync, "BULK_BYTES", 0)
+    look(local_home)
+    before = tables()
+    record(local_home, [attempt(id="a")])
+    with monkeypatch.context() as patch:
+        patch.setattr(sync.Packer, "save_new_words", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            look(local_home)
+    assert tables() == before
+    assert look(local_home) == ({"a": "passed"}, [])
+    assert tables() == before
 
 
 def write_and_look(home, writer):
