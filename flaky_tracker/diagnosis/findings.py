@@ -25,7 +25,8 @@ UNKNOWN_EXCEPTION = Rule("unknown", None, (), weight=Weight.EXCEPTION)
 UNKNOWN_ERROR = Rule("unknown", None, (), weight=Weight.ERROR_LINE)
 
 CARRIES_ON = re.compile(
-    r"(?i)\bretry(?:ing\b| \d| in )|will (?:retry|try)|trying (?:\d|again|port|to resume|next|another)"
+    r"(?i)\bretry(?:ing\b| \d| in )|will (?:retry|try)"
+    r"|trying (?:\d|again|port|to resume|next|another)"
     r"|fall(?:ing|s)? ?back|\bignor(?:e|ed|ing)\b|\bskipping\b|\boptional\b|\bcontinuing\b"
     r"|non-?fatal|returning an empty list|thrown while requesting|pip's dependency resolver"
     r"|Unable to register cu\w+ factory"
