@@ -2,6 +2,8 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
 READY := .venv/.ready
+INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
+	$${PIP_INDEX_URL:+--default-index "$$PIP_INDEX_URL"}
 
 .PHONY: nightly repro report test test-real test-full lint bench lock
 
@@ -35,10 +37,11 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 bench: $(READY)
+	@$(INSTALL) -c requirements.lock -e '.[bench]'
 	@for script in benchmarks/bench_*.py; do $(BIN)/python -m benchmarks.$$(basename $$script .py) || exit; done
 
 lock: $(READY)
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev \
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --extra postgres \
 		--no-header --no-annotate pyproject.toml -o requirements.lock
 
 $(READY): pyproject.toml requirements.lock
@@ -46,6 +49,5 @@ $(READY): pyproject.toml requirements.lock
 	@echo "Setting up .venv" >&2
 	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	@$(BIN)/pip install -qq --disable-pip-version-check "$$(grep '^uv==' requirements.lock)"
-	@$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
-		$${PIP_INDEX_URL:+--default-index "$$PIP_INDEX_URL"} -r requirements.lock -e .
+	@$(INSTALL) -r requirements.lock -e .
 	@touch $@

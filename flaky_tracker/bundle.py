@@ -144,6 +144,12 @@ class Bundle:
     def attempts(self) -> list[Attempt]:
         return [attempt for attempt, _ in self.read_from(0)]
 
+    def find(self, attempt_id: str) -> Attempt | None:
+        wanted = msgspec.json.encode(attempt_id)
+        with self.attempts_path.open("rb") as stream:
+            whole = (line for line in stream if wanted in line and line.endswith(b"\n"))
+            return next((a for a in map(_ATTEMPTS.decode, whole) if a.id == attempt_id), None)
+
     def log_folder(self, attempt_id: str) -> Path:
         folder = self.folder / "logs" / attempt_id
         folder.mkdir(parents=True, exist_ok=True)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 MASK = "***"
 # Shorter values, such as the 1 of a switch, would blank ordinary text.
@@ -56,6 +57,17 @@ class Masker:
             name: MASK if is_secret_name(name) else self.text(value)
             for name, value in environment.items()
         }
+
+    def structure(self, value: Any, key: str = "") -> Any:
+        """A configuration of nested mappings and lists, whose lists may be command lines."""
+        if isinstance(value, dict):
+            return {name: self.structure(inner, name) for name, inner in value.items()}
+        if isinstance(value, list):
+            is_command = all(isinstance(word, str) for word in value)
+            return self.command(value) if is_command else [self.structure(v) for v in value]
+        if isinstance(value, str):
+            return MASK if is_secret_name(key) else self.text(value)
+        return value
 
     def command(self, command: Sequence[str]) -> list[str]:
         secret = _secret_arguments(command)

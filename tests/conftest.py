@@ -1,7 +1,11 @@
+import os
+import signal
+
 import pytest
 from hypothesis import settings
 
 from tests.support.cli import REPOSITORY, Nightowl, sealed_environment
+from tests.support.engines import Journal, write_sums
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -10,7 +14,19 @@ settings.load_profile("seeded")
 @pytest.fixture
 def nightowl(tmp_path):
     """The program, with a home and a cache of its own, working in `tmp_path`."""
+    write_sums(tmp_path / "gsm8k")
     return Nightowl(tmp_path, sealed_environment(tmp_path))
+
+
+@pytest.fixture
+def journal(tmp_path):
+    """What the scripted engines of this test did. None of their processes may outlive it."""
+    journal = Journal(tmp_path)
+    yield journal
+    survivors = journal.survivors()
+    for pid in survivors:
+        os.kill(pid, signal.SIGKILL)
+    assert not survivors
 
 
 @pytest.fixture(scope="session")

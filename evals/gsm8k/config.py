@@ -19,17 +19,17 @@ class Gsm8kConfig(BaseModel):
     tolerance: Fraction = 0.08
     server_args: Arguments = []
     env: Environment = {}
-    max_model_len: int | None = Field(None, gt=0)  # the older form of server_args
+    max_model_len: int | None = Field(default=None, gt=0)  # the older form of server_args
     startup_max_wait_seconds: Seconds = 1200
     gen_prefix: str = ""
-    max_tokens: int = Field(256, gt=0)
-    max_concurrency: int = Field(100, gt=0, le=2048)
+    max_tokens: int = Field(default=256, gt=0)
+    max_concurrency: int = Field(default=100, gt=0, le=2048)
     request_timeout_seconds: Seconds = 600
     rocm_request_timeout_seconds: Seconds | None = None
     use_chat_completions: bool = False
-    temperature: float | None = Field(0.0, ge=0)
+    temperature: float | None = Field(default=0.0, ge=0)
     seed: int | None = 42
-    min_acceptance_length: float | None = Field(None, ge=1)
+    min_acceptance_length: float | None = Field(default=None, ge=1)
 
     def server_arguments(self) -> list[str]:
         arguments = list(self.server_args)

@@ -30,6 +30,18 @@ CommitOption = Annotated[
         "--commit", metavar="SHA", help="The commit to record.", show_default="the engine's own"
     ),
 ]
+EngineOption = Annotated[
+    str | None,
+    typer.Option(
+        "--engine",
+        metavar="PATH",
+        help="Your own vLLM: a Python that has it, or a `vllm` program.",
+        show_default="$NIGHTOWL_ENGINE, or the matrix's",
+    ),
+]
+JunitOption = Annotated[
+    Path | None, typer.Option("--junit", metavar="FILE", help="Also write JUnit XML there.")
+]
 
 # The panels of `nightowl --help`.
 RUN_PANEL = "Run"

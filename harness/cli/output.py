@@ -1,13 +1,12 @@
 """How commands speak: results on standard output, progress and errors on standard error."""
 
-import re
 import sys
 from enum import IntEnum
 from typing import NoReturn
 
 import typer
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+from nightowl_base.wording import printable
 
 
 class Exit(IntEnum):
@@ -17,11 +16,6 @@ class Exit(IntEnum):
     INCOMPLETE = 3
     INCONCLUSIVE = 4
     INTERRUPTED = 130
-
-
-def printable(text: str) -> str:
-    """Text from logs and users' files must not steer the terminal."""
-    return _CONTROL.sub("\ufffd", text)
 
 
 def say(text: str = "") -> None:

@@ -66,5 +66,13 @@ def sealed_environment(folder):
     return env | {
         "NIGHTOWL_HOME": str(folder / "home"),
         "NIGHTOWL_CACHE": str(folder / "cache"),
+        "NIGHTOWL_LOCK_DIR": str(folder / "locks"),
+        "NIGHTOWL_GPU_PROBES": "none",
+        "NIGHTOWL_GSM8K_DIR": str(folder / "gsm8k"),
+        # Nothing listens on the discard port, so no test can reach for the network.
+        "NIGHTOWL_GSM8K_URL": "http://127.0.0.1:9",
+        "NIGHTOWL_VLLM_WHEELS_URL": "http://127.0.0.1:9",
+        "NIGHTOWL_TORCH_WHEELS_URL": "http://127.0.0.1:9",
+        "NIGHTOWL_ENGINE_SOURCE": "official",
         "COLUMNS": "200",
     }

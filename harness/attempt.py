@@ -1,0 +1,129 @@
+"""`run_attempt`: the only way that anything runs, and the record that it leaves."""
+
+import time
+import traceback
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from flaky_tracker.records import UNKNOWN_COMMIT, Attempt, EngineUse, Step, new_attempt_id, now
+from harness.checks.context import CheckFailedError, Context, Evidence, NotApplicableError
+from harness.engine.build import commit_of
+from harness.execution import Execution
+from harness.failure import BREAKDOWNS, Ending, judge
+from harness.job import Job
+from harness.preparation import Prepared
+from harness.progress import Event
+from harness.provenance import ci_job, model_identity, recorded_environment
+from harness.worker import Worker
+from nightowl_base.errors import InfraError, InputError
+from nightowl_base.secrets import Masker
+
+_FORESEEN = (*BREAKDOWNS, CheckFailedError, NotApplicableError, InfraError, InputError, OSError)
+
+
+def run_attempt(job: Job, worker: Worker, attempt_id: str | None = None) -> Attempt:
+    """Run the job once, and append the attempt to the worker's bundle.
+
+    Ctrl-C stops the engine, records nothing, and goes on as KeyboardInterrupt.
+    """
+    attempt_id = attempt_id or new_attempt_id()
+    prepared = worker.preparer.prepare(job, lambda phase: worker.report(Event(job.label, phase)))
+    started_at, started = now(), time.monotonic()
+    context = Context(
+        name=job.name,
+        lane=job.lane,
+        vendor=job.vendor,
+        folder=job.folder,
+        environment={**worker.environment, **job.environment, **job.check.env},
+        log_folder=worker.bundle.log_folder(attempt_id),
+        evidence=Evidence(notes=list(prepared.inputs.notes)),
+        progress=lambda done, total: worker.report(Event(job.label, "running", done, total)),
+        build=prepared.build,
+    )
+    execution = Execution(job, prepared, worker, context)
+    ending = _execute(job, prepared, execution, worker, context)
+    attempt = _record(job, prepared, worker, context, execution.engine, ending, started_at)
+    attempt = replace(attempt, id=attempt_id, duration_seconds=round(time.monotonic() - started, 3))
+    worker.bundle.append([attempt], durable=worker.durable)
+    worker.report(Event(job.label, f"{attempt.outcome}: {attempt.message}", finished=True))
+    return attempt
+
+
+def _execute(
+    job: Job, prepared: Prepared, execution: Execution, worker: Worker, context: Context
+) -> Ending:
+    if job.skip:
+        return Ending("skipped", job.skip)
+    if prepared.obstacle:
+        return judge(prepared.obstacle, {})
+    is_healthy = False
+    try:
+        ending, is_healthy = Ending("passed", execution.run()), True
+        return ending
+    except Exception as error:
+        if worker.cancelled():
+            raise KeyboardInterrupt from None
+        is_healthy = isinstance(error, CheckFailedError | NotApplicableError)
+        if not is_healthy:
+            worker.holdings.release()  # which completes the log
+        if not isinstance(error, _FORESEEN):
+            context.log_path("nightowl.txt").write_text(traceback.format_exc())
+        return judge(error, context.evidence.logs)
+    finally:
+        if not is_healthy or job.shared_server is None:
+            worker.holdings.release()
+
+
+def _record(
+    job: Job,
+    prepared: Prepared,
+    worker: Worker,
+    context: Context,
+    engine: EngineUse | None,
+    ending: Ending,
+    started_at: datetime,
+) -> Attempt:
+    evidence, plan, request = context.evidence, worker.plan, job.server
+    masker = Masker(context.environment, evidence.command)
+    commit = prepared.commit
+    if commit == UNKNOWN_COMMIT and engine:
+        commit = commit_of(engine.version)
+    logs = dict(evidence.logs)
+    if context.server and engine and not engine.fresh:
+        logs["engine_start"] = context.server.first_log
+    diagnosis = ending.diagnosis
+    return Attempt(
+        id="",
+        check=job.name,
+        lane=job.lane,
+        commit=commit,
+        outcome=ending.outcome,
+        started_at=started_at,
+        purpose=plan.purpose,
+        run_id=plan.run_id,
+        branch=plan.branch,
+        pull_request=plan.pull_request,
+        modified=job.modified,
+        config_hash=prepared.config_hash,
+        config=job.config(),
+        host=worker.host.name,
+        devices=context.lease.devices if context.lease else [],
+        facts=worker.host.facts | (prepared.build.facts if prepared.build else {}),
+        engine=engine,
+        model=model_identity(request, context.environment) if request else None,
+        dataset=prepared.inputs.dataset,
+        seed=prepared.inputs.seed,
+        command=masker.command(evidence.command),
+        environment=masker.environment(
+            recorded_environment(context.environment, worker.environment)
+        ),
+        timings=evidence.timings,
+        metrics=evidence.metrics,
+        steps=[Step(s.name, s.status, masker.text(s.detail)) for s in evidence.steps],
+        message=masker.text(ending.message),
+        notes=[masker.text(note) for note in evidence.notes],
+        diagnosis=diagnosis and replace(diagnosis, title=masker.text(diagnosis.title)),
+        logs={name: str(path.relative_to(worker.bundle.folder)) for name, path in logs.items()},
+        url=ci_job(worker.environment).url,
+    )

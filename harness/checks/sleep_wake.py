@@ -1,0 +1,123 @@
+"""`kind: sleep_wake`: the engine sleeps, gives its memory back, wakes, and is as it was."""
+
+import time
+from dataclasses import replace
+from typing import Any, ClassVar, Literal
+
+import msgspec
+from pydantic import Field
+
+from evals.completions import complete
+from evals.logprobs import texts
+from evals.logprobs.measure import ScoredText, mean_change, score_texts
+from flaky_tracker.records import Identity
+from harness.checks.base import Inputs, ModelCheck
+from harness.checks.context import Context
+from harness.engine.launch import ServerRequest
+
+_GENERATED_TOKENS = 16
+_CACHE_RESET_SECONDS = 10
+
+
+class _SleepState(msgspec.Struct):
+    is_sleeping: bool
+
+
+class SleepWakeCheck(ModelCheck):
+    WANTS_FRESH_ENGINE: ClassVar[bool] = True
+
+    kind: Literal["sleep_wake"]
+    level: Literal[1, 2] = 1  # 1 moves the weights to the host; 2 drops them
+    cycles: int = Field(default=3, ge=1, le=1000)
+    # One engine repeats itself exactly on a CPU; another precision changes a token by 0.03.
+    tolerance: float = Field(default=0.02, gt=0, allow_inf_nan=False)
+
+    def inputs(self, vendor: str) -> Inputs:
+        return Inputs(dataset=Identity(texts.SHORT_DATASET_ID))
+
+    def server(self, vendor: str) -> ServerRequest:
+        request = super().server(vendor)
+        # vLLM's CPU back end has the routes, but rejects the option.
+        needed = vendor != "cpu" and "--enable-sleep-mode" not in request.arguments
+        return replace(
+            request,
+            arguments=(*request.arguments, *(["--enable-sleep-mode"] if needed else [])),
+            environment={**request.environment, "VLLM_SERVER_DEV_MODE": "1"},
+        )
+
+    def run(self, context: Context) -> str:
+        generated = self._generate(context, "generate")
+        # The engine's own words are scored too, so that decoding is compared as well as reading.
+        corpus = [*texts.SHORT_TEXTS, *generated]
+        before = score_texts(context.client, corpus)
+        largest = 0.0
+        for cycle in range(1, self.cycles + 1):
+            context.progress(cycle - 1, self.cycles)
+            self._sleep(context, f"cycle {cycle}: sleep")
+            self._verify_memory_freed(context, f"cycle {cycle}: memory freed")
+            self._wake(context, f"cycle {cycle}: wake")
+            self._generate(context, f"cycle {cycle}: generate")
+            largest = max(largest, self._compare(context, f"cycle {cycle}: same", corpus, before))
+            context.evidence.measure(cycles=cycle, logprob_change=largest)
+        return (
+            f"slept at level {self.level} and woke {self.cycles} times; "
+            f"log-probabilities changed by {largest:.4f} a token"
+        )
+
+    def _generate(self, context: Context, step: str) -> list[str]:
+        endings = [
+            complete(context.client, prompt, max_tokens=_GENERATED_TOKENS, temperature=0).text
+            for prompt in texts.PROMPTS
+        ]
+        if not any(ending.strip() for ending in endings):
+            context.evidence.fail(step, "accuracy", "the engine generates no text", repr(endings))
+        context.evidence.verified(step, repr(endings[0][:80]))
+        return [prompt + ending for prompt, ending in zip(texts.PROMPTS, endings, strict=True)]
+
+    def _sleep(self, context: Context, step: str) -> None:
+        context.client.request("POST", f"/sleep?level={self.level}")
+        if not context.client.get("/is_sleeping", _SleepState).is_sleeping:
+            context.evidence.fail(
+                step, "unknown", "the engine did not sleep", "it says it is awake"
+            )
+        context.evidence.verified(step, "/is_sleeping says so")
+
+    def _verify_memory_freed(self, context: Context, step: str) -> None:
+        context.evidence.not_verified(step, "vLLM's CPU back end releases no memory in its sleep")
+
+    def _wake(self, context: Context, step: str) -> None:
+        client = context.client
+        if self.level == 1:
+            client.request("POST", "/wake_up")
+        else:
+            client.request("POST", "/wake_up?tags=weights")
+            client.request("POST", "/collective_rpc", {"method": "reload_weights"})
+            client.request("POST", "/wake_up?tags=kv_cache")
+        if client.get("/is_sleeping", _SleepState).is_sleeping:
+            context.evidence.fail(step, "unknown", "the engine did not wake", "it says it sleeps")
+        # What was cached before the sleep could hide weights that came back wrong.
+        deadline = time.monotonic() + _CACHE_RESET_SECONDS
+        while _was_refused(client.request("POST", "/reset_prefix_cache")):
+            if time.monotonic() > deadline:
+                title = "the engine did not reset its prefix cache"
+                context.evidence.fail(step, "unknown", title, "it still holds blocks")
+            time.sleep(0.2)
+        context.evidence.verified(step, "/is_sleeping says so, and the prefix cache was reset")
+
+    def _compare(
+        self, context: Context, step: str, corpus: list[str], before: list[ScoredText]
+    ) -> float:
+        change = mean_change(before, score_texts(context.client, corpus))
+        detail = f"log-probabilities changed by {change:.4f} a token, {self.tolerance:g} allowed"
+        if change > self.tolerance:
+            context.evidence.fail(step, "accuracy", "the engine woke with other outputs", detail)
+        context.evidence.verified(step, detail)
+        return change
+
+
+def _was_refused(answer: bytes) -> bool:
+    """vLLM 0.32 answers `{"success": false}` while blocks are held; older ones answer nothing."""
+    try:
+        return msgspec.json.decode(answer, type=dict[str, Any]).get("success") is False
+    except msgspec.DecodeError:
+        return False

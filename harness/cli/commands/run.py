@@ -1,0 +1,65 @@
+"""`nightowl run`"""
+
+from typing import Annotated
+
+import typer
+
+from harness.cli.options import (
+    RUN_PANEL,
+    CommitOption,
+    EngineOption,
+    HomeOption,
+    JsonOption,
+    JunitOption,
+    LaneOption,
+    MatrixOption,
+)
+from harness.cli.output import Exit, finish
+
+
+def register(app: typer.Typer) -> None:
+    example = "Example: nightowl run gsm8k-smollm2 --junit results.xml"
+    app.command(rich_help_panel=RUN_PANEL, epilog=example)(run)
+
+
+def run(
+    checks: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[CHECK]...", help="Checks to run.", show_default="the lane's"),
+    ] = None,
+    lane: LaneOption = None,
+    tags: Annotated[
+        list[str] | None, typer.Option("--tag", help="Run the checks with this tag. Repeatable.")
+    ] = None,
+    workers: Annotated[
+        int, typer.Option("-j", "--jobs", min=1, max=256, help="Attempts at a time.")
+    ] = 1,
+    engine: EngineOption = None,
+    commit: CommitOption = None,
+    branch: Annotated[
+        str | None, typer.Option(help="The branch to record.", show_default="the CI job's")
+    ] = None,
+    run_id: Annotated[
+        str | None, typer.Option(metavar="ID", help="An id that one night's lanes share.")
+    ] = None,
+    nightly: Annotated[
+        bool, typer.Option("--nightly", help="Record it as the nightly, and write the report.")
+    ] = False,
+    junit: JunitOption = None,
+    matrix: MatrixOption = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Run this lane's checks, record every attempt, and give the verdict."""
+    from harness.cli.verdicts import announce, carry_out
+    from harness.matrix import load_matrix
+    from harness.run.order import RunOptions, order_matrix
+    from harness.run.sealed import run_under_pytest
+
+    options = RunOptions(
+        home, lane, engine, commit, branch, run_id, "nightly" if nightly else "run"
+    )
+    order = order_matrix(load_matrix(matrix), options, checks or (), tags or ())
+    verdict = carry_out(order, lambda run: run_under_pytest(run, workers))
+    announce(verdict, as_json=as_json, junit=junit)
+    finish(Exit(verdict.exit_status))

@@ -1,0 +1,34 @@
+"""How `run` and `eval` go from an order to their exit."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from harness.cli.output import print_json, say
+from harness.progress import Display
+from harness.run.junit import write_junit
+from harness.run.order import Order
+from harness.run.session import Run
+from harness.run.summary import summary_lines
+from harness.run.verdict import Verdict
+
+
+def carry_out(order: Order, run_jobs: Callable[[Run], None]) -> Verdict:
+    """Ctrl-C gives a verdict too, on what had finished."""
+    with Display() as display:
+        run = Run(order, display)
+        try:
+            run.begin(order.jobs)
+            run_jobs(run)
+        except KeyboardInterrupt:
+            run.interrupt()
+        return run.finish()
+
+
+def announce(verdict: Verdict, *, as_json: bool, junit: Path | None) -> None:
+    if as_json:
+        print_json(verdict.as_json())
+    else:
+        for line in summary_lines(verdict):
+            say(line)
+    if junit:
+        write_junit(verdict, junit)

@@ -1,0 +1,1 @@
+"""Install an engine build; start, watch and stop its server."""

@@ -1,0 +1,123 @@
+"""A running server: ready or not, alive or not, and how to stop it."""
+
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+
+from evals.client import Client, RequestError
+from evals.completions import complete
+from harness.engine.launch import LOOPBACK, option_value
+from harness.engine.process import GuardedProcess, describe_exit
+from harness.engine.tree_watch import TreeWatch
+
+_HEALTH_SECONDS = 2.0
+_LOOK_SECONDS = 0.5  # between two looks at the tree and at /health
+# An untitled process has ended. If the server cannot give one token in this time, it was needed.
+_PROOF_OF_LIFE_SECONDS = 15.0
+
+
+class EngineDiedError(Exception):
+    """`title` names the death without its pid; `status` is the exit status, where known."""
+
+    def __init__(self, title: str, status: int | None = None, pid: int | None = None) -> None:
+        super().__init__(f"{title} (pid {pid})" if pid else title)
+        self.title = title
+        self.status = status
+
+
+class _Version(msgspec.Struct):
+    version: str
+
+
+class Server:
+    def __init__(
+        self,
+        command: Sequence[str],
+        *,
+        model: str,
+        port: int,
+        environment: Mapping[str, str],
+        cwd: Path,
+        log_path: Path,
+        locks: Sequence[int],
+    ) -> None:
+        self.command = list(command)
+        self.environment = dict(environment)
+        self.first_log = log_path
+        self._url = f"http://{LOOPBACK}:{port}"
+        self._model = option_value(self.command, "--served-model-name") or model
+        self._key = option_value(self.command, "--api-key") or environment.get("VLLM_API_KEY")
+        self.process = GuardedProcess(
+            command, environment=environment, cwd=cwd, log_path=log_path, locks=locks
+        )
+        self._tree = TreeWatch(self.process.guardian_pid)
+        self._next_look = 0.0
+        self._is_ready = False
+
+    def client(self) -> Client:
+        return Client(self._url, self._model, self._key)
+
+    def becomes_ready(self, seconds: float) -> bool:
+        """Wait that long, and say whether `/health` answers 200. Raises if the server dies."""
+        self.process.wait(seconds)
+        self.check_alive(at_once=False)
+        if self._health_error() is None:
+            self._tree.departures()  # what ended during start-up was not needed for serving
+            self._is_ready = True
+        return self._is_ready
+
+    def check_alive(self, *, at_once: bool = True) -> None:
+        """Raise EngineDiedError unless the root, its tree and `/health` are all well."""
+        if not at_once and time.monotonic() < self._next_look:
+            return
+        departures = [gone for gone in self._tree.departures() if gone.pid != self.process.pid]
+        status = self.process.wait(0)
+        # A worker's death comes first: the root then shuts down, and exits with status 0.
+        for gone in sorted(departures, key=lambda gone: gone.status is None):
+            if gone.fatal and not (status and gone.status is None):
+                ending = "died" if gone.status is None else describe_exit(gone.status)
+                raise EngineDiedError(f"the engine's {gone.name} {ending}", gone.status, gone.pid)
+        if status is not None:
+            raise EngineDiedError(f"the engine {describe_exit(status)}", status)
+        if self._is_ready:
+            error = self._health_error()
+            # A busy server can be slow to answer; a hung one runs into the attempt's time-out.
+            if error is not None and not error.timed_out:
+                status = self.process.wait(_LOOK_SECONDS)
+                ending = f"is unhealthy: {error.title}" if status is None else describe_exit(status)
+                raise EngineDiedError(f"the engine {ending}", status)
+            killed = next((gone for gone in departures if gone.status != 0), None)
+            if killed and not self._tree.has_titles and not self._can_generate():
+                raise EngineDiedError(
+                    f"the engine stopped answering after its {killed.name} ended",
+                    killed.status,
+                    killed.pid,
+                )
+        self._next_look = time.monotonic() + _LOOK_SECONDS
+
+    def stop(self) -> None:
+        self.process.stop()
+
+    def _health_error(self) -> RequestError | None:
+        try:
+            self.client().request("GET", "/health", timeout=_HEALTH_SECONDS)
+        except RequestError as error:
+            return error
+        return None
+
+    def _can_generate(self) -> bool:
+        try:
+            complete(self.client(), "1", _PROOF_OF_LIFE_SECONDS, max_tokens=1)
+        except RequestError:
+            return False
+        return True
+
+
+def reported_version(client: Client) -> str | None:
+    """What `/version` says. vLLM has that route, and other servers may not."""
+    try:
+        return client.get("/version", _Version, timeout=5).version[:100]
+    except RequestError:
+        return None

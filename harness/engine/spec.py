@@ -1,0 +1,42 @@
+"""Which engine a check runs under, as the matrix says it."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from nightowl_base.fields import Arguments, Environment
+
+
+class EngineSpec(BaseModel):
+    """With no keys, it is the vLLM that Nightowl installs."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    kind: Literal["vllm", "command", "url"] = "vllm"
+    python: str | None = None  # a Python that has vLLM
+    program: str | None = None  # a `vllm` program
+    command: Arguments = []  # any OpenAI-compatible server
+    url: str | None = None  # a server that someone else started
+    env: Environment = {}
+
+    @model_validator(mode="after")
+    def _keys_fit_the_kind(self) -> Self:
+        owners = {"python": "vllm", "program": "vllm", "command": "command", "url": "url"}
+        for key, owner in owners.items():
+            if getattr(self, key) and self.kind != owner:
+                raise ValueError(f'"{key}" goes with `kind: {owner}`, not `kind: {self.kind}`')
+        if self.python and self.program:
+            raise ValueError('give "python" or "program", not both')
+        if self.kind == "url" and not self.url:
+            raise ValueError('`kind: url` needs the key "url"')
+        if self.kind == "command" and not any("{port}" in w for w in self._words()):
+            raise ValueError('`kind: command` needs a "command" that listens on "{port}"')
+        return self
+
+    def _words(self) -> list[str]:
+        return [*self.command, *self.env.values()] if self.command else []
+
+    @property
+    def is_managed(self) -> bool:
+        """Whether it is Nightowl's job to install it."""
+        return self.kind == "vllm" and not self.python and not self.program

@@ -1,0 +1,60 @@
+"""Notice a death inside a server's process tree. vLLM's `/health` can stay 200 after one."""
+
+import contextlib
+import os
+import signal
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+_CRASHES = {signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE}
+# vLLM titles its engine cores and workers; compilers and trackers come and go untitled.
+_TITLE = "VLLM::"
+_EXIT_STATUS_FIELD = 49  # of /proc/PID/stat, counted after the name
+
+
+@dataclass(frozen=True)
+class Departure:
+    name: str
+    pid: int
+    status: int | None  # known only until its parent collects it
+    fatal: bool  # else it may have been a helper that had finished
+
+
+class TreeWatch:
+    def __init__(self, guardian_pid: int) -> None:
+        self._guardian = psutil.Process(guardian_pid)
+        self._names: dict[psutil.Process, str] = {}
+
+    @property
+    def has_titles(self) -> bool:
+        """Whether the processes that matter can be told from helpers by their names."""
+        return any(name.startswith(_TITLE) for name in self._names.values())
+
+    def departures(self) -> list[Departure]:
+        """The processes that have ended since the last call."""
+        living, dead = {}, {}
+        with contextlib.suppress(psutil.NoSuchProcess):
+            for process in self._guardian.children(recursive=True):
+                with contextlib.suppress(psutil.Error):
+                    if process.status() == psutil.STATUS_ZOMBIE:
+                        dead[process] = _exit_status(process.pid)
+                    else:
+                        living[process] = process.name()
+        ended = [(process, name) for process, name in self._names.items() if process not in living]
+        self._names = living
+        return [_departure(name, process.pid, dead.get(process)) for process, name in ended]
+
+
+def _departure(name: str, pid: int, status: int | None) -> Departure:
+    essential = name.startswith(_TITLE) and status != 0
+    return Departure(name, pid, status, fatal=essential or -(status or 0) in _CRASHES)
+
+
+def _exit_status(pid: int) -> int | None:
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+        return os.waitstatus_to_exitcode(int(fields[_EXIT_STATUS_FIELD]))
+    except (OSError, IndexError, ValueError):
+        return None

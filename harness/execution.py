@@ -1,0 +1,198 @@
+"""The live part of an attempt: lease the devices, get a server, and watch the check run."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from evals.client import Client, RequestError
+from flaky_tracker.records import EngineUse
+from harness.checks.context import Context
+from harness.engine.launch import ServerRequest, free_port, server_command, server_environment
+from harness.engine.server import EngineDiedError, Server, reported_version
+from harness.failure import TimedOutError
+from harness.hardware.leases import acquire
+from harness.job import Job
+from harness.preparation import Prepared
+from harness.progress import Event
+from harness.worker import Worker
+from nightowl_base.errors import InfraError
+
+DEFAULT_TIMEOUT_SECONDS = 3600  # on top of the wait for the server
+_TICK_SECONDS = 0.1
+# After a failed request, a dying server gets this long to show its death and write its log.
+_LAST_WORDS_SECONDS = 1.5
+_WIND_UP_SECONDS = 45
+
+
+class Execution:
+    def __init__(self, job: Job, prepared: Prepared, worker: Worker, context: Context) -> None:
+        self.engine: EngineUse | None = None
+        self._job = job
+        self._prepared = prepared
+        self._worker = worker
+        self._holdings = worker.holdings
+        self._context = context
+
+    def run(self) -> str:
+        """The check's sentence, or the exception that ended the attempt."""
+        job, context, request = self._job, self._context, self._job.server
+        is_shared = self._share_engine()
+        if not is_shared:
+            self._holdings.release()
+            if request and job.engine.kind != "url":
+                with self._phase("model", None):
+                    request = job.check.provide(request, self._prepared.build, self.say)
+            self._lease_devices()
+        context.lease = self._holdings.lease
+        context.environment |= context.lease.environment if context.lease else {}
+        self._limit = job.check.timeout_seconds or DEFAULT_TIMEOUT_SECONDS + (
+            request.startup_seconds if request else 0
+        )
+        self._deadline = time.monotonic() + self._limit
+        if request:
+            self._connect(request, is_shared)
+        with self._phase("check", "running"):
+            return self._supervise()
+
+    def say(self, phase: str) -> None:
+        if self._worker.cancelled():
+            raise KeyboardInterrupt
+        self._worker.report(Event(self._job.label, phase))
+
+    def _share_engine(self) -> bool:
+        server, wanted = self._holdings.server, self._job.shared_server
+        if server is None or wanted is None or wanted != self._holdings.shared_as:
+            return False
+        # From here on its log is this attempt's, so a death between two attempts is not lost.
+        server.process.log.continue_in(self._context.log_path("engine.log"))
+        return True
+
+    def _lease_devices(self) -> None:
+        job, worker = self._job, self._worker
+        count = 0 if job.engine.kind == "url" and job.server else job.check.device_count(job.vendor)
+        if count:
+            with self._phase("lease", None):
+                self._holdings.lease = acquire(
+                    worker.host,
+                    job.vendor,
+                    count,
+                    before_waiting=lambda: self.say("waiting for a device"),
+                    cancelled=worker.cancelled,
+                )
+
+    def _connect(self, request: ServerRequest, is_shared: bool) -> None:
+        spec, build, context = self._job.engine, self._prepared.build, self._context
+        version, source = (build.version, build.source) if build else (None, None)
+        fresh = not is_shared and spec.kind != "url"
+        self.engine = EngineUse(kind=spec.kind, version=version, source=source, fresh=fresh)
+        if spec.url:
+            key = context.environment.get("NIGHTOWL_API_KEY")
+            context.connection = Client(spec.url, request.model, key)
+            _require_reachable(context.connection)
+        else:
+            server = context.server = self._holdings.server or self._start_server(request)
+            context.environment, context.evidence.command = server.environment, server.command
+            if not is_shared:
+                with self._phase("startup", "starting the engine"):
+                    self._await_ready(server, request.startup_seconds)
+            context.connection = server.client()
+        if version is None:
+            version = reported_version(context.client)
+            self.engine = EngineUse(kind=spec.kind, version=version, source=source, fresh=fresh)
+
+    def _start_server(self, request: ServerRequest) -> Server:
+        job, context, port = self._job, self._context, free_port()
+        self._holdings.server = Server(
+            server_command(job.engine, self._prepared.build, request, port),
+            model=request.model,
+            port=port,
+            environment=server_environment(
+                job.engine, job.vendor, request, port, context.environment
+            ),
+            cwd=job.folder,
+            log_path=context.log_path("engine.log"),
+            locks=context.lease.descriptors if context.lease else (),
+        )
+        self._holdings.shared_as = job.shared_server
+        return self._holdings.server
+
+    def _await_ready(self, server: Server, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while not server.becomes_ready(_TICK_SECONDS):
+            self._notice_outside_faults()
+            if time.monotonic() > min(deadline, self._deadline):
+                raise TimedOutError("the engine did not become healthy", min(seconds, self._limit))
+
+    def _supervise(self) -> str:
+        """Run the check in a thread, so that a death, the time-out or Ctrl-C ends it at once."""
+        context, server = self._context, self._context.server
+        results: list[str | Exception] = []
+
+        def run_check() -> None:
+            try:
+                results.append(self._job.check.run(context))
+            except Exception as error:
+                results.append(error)
+
+        thread = threading.Thread(target=run_check, daemon=True)
+        thread.start()
+        try:
+            while True:
+                thread.join(_TICK_SECONDS)
+                self._notice_outside_faults()
+                if results:
+                    break
+                if server:
+                    server.check_alive(at_once=False)
+                if time.monotonic() > self._deadline:
+                    raise TimedOutError("the check did not finish", self._limit)
+        finally:
+            context.ended.set()
+            if context.connection:
+                context.connection.close()
+            thread.join(_WIND_UP_SECONDS)
+        result = results[0]
+        if server:
+            if isinstance(result, RequestError) and not result.timed_out:
+                server.process.wait(_LAST_WORDS_SECONDS)
+            _require_alive(server, result)
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    def _notice_outside_faults(self) -> None:
+        if self._worker.cancelled():
+            raise KeyboardInterrupt
+        server = self._context.server
+        if server and server.process.log.error:
+            raise server.process.log.error
+
+    @contextmanager
+    def _phase(self, name: str, shown_as: str | None) -> Iterator[None]:
+        if shown_as:
+            self.say(shown_as)
+        started = time.monotonic()
+        try:
+            yield
+        finally:
+            self._context.evidence.timings[name] = round(time.monotonic() - started, 3)
+
+
+def _require_alive(server: Server, result: str | Exception) -> None:
+    """A pass on an engine that is now dead is no pass, and its death explains a failed request."""
+    try:
+        server.check_alive()
+    except EngineDiedError as death:
+        if isinstance(result, RequestError):
+            death.args = (f"{death}; {result}",)
+        raise
+
+
+def _require_reachable(client: Client) -> None:
+    """A server that was never there is no finding about the engine."""
+    try:
+        client.request("GET", "/health", timeout=10)
+    except RequestError as error:
+        if isinstance(error.__context__, OSError):
+            raise InfraError(f"no server answers at {client.url}: {error.__context__}") from None

@@ -1,0 +1,83 @@
+"""From the way an attempt ended to its outcome and its diagnosis."""
+
+import errno
+import signal
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from evals.client import RequestError
+from flaky_tracker.diagnosis import diagnose_file, diagnose_text, known_fault
+from flaky_tracker.records import INFRA_KINDS, Diagnosis, Outcome
+from harness.checks.context import CheckFailedError, NotApplicableError, ProcessFailedError
+from harness.engine.server import EngineDiedError
+from nightowl_base.errors import InfraError, InputError
+
+_SEGFAULTS = (-signal.SIGSEGV, 128 + signal.SIGSEGV)  # the second is how a shell reports it
+
+
+class TimedOutError(Exception):
+    def __init__(self, title: str, seconds: float) -> None:
+        super().__init__(f"{title} within {seconds:g} s")
+        self.title = f"{title} in time"
+
+
+@dataclass(frozen=True)
+class Ending:
+    outcome: Outcome
+    message: str
+    diagnosis: Diagnosis | None = None
+
+
+# The engine or the command broke, and its log may say why.
+BREAKDOWNS = (EngineDiedError, ProcessFailedError, RequestError, TimedOutError)
+
+
+def judge(error: Exception, logs: dict[str, Path]) -> Ending:
+    message = str(error)
+    if isinstance(error, NotApplicableError):
+        return Ending("skipped", message)
+    if isinstance(error, CheckFailedError):
+        return Ending("failed", message, known_fault(error.kind, error.title))
+    if isinstance(error, BREAKDOWNS):
+        diagnosis = _diagnose_breakdown(error, logs)
+        if diagnosis.log and diagnosis.title.casefold() not in message.casefold():
+            message = f"{diagnosis.title}; {message}"
+        return Ending("infra" if diagnosis.kind in INFRA_KINDS else "failed", message, diagnosis)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return Ending("infra", message, known_fault("disk_full", "no space left on device"))
+    if isinstance(error, InfraError):
+        logged = _diagnose_logs(logs)
+        if logged and logged.kind in INFRA_KINDS:
+            return Ending("infra", f"{logged.title}; {message}", logged)
+        return Ending("infra", message, known_fault(error.kind, message))
+    if not isinstance(error, InputError | OSError):
+        message = f"Nightowl itself failed: {error!r}"
+    return Ending("infra", message, known_fault("unknown", message))
+
+
+def _diagnose_breakdown(error: Exception, logs: dict[str, Path]) -> Diagnosis:
+    """A specific fault in the log, else one that Nightowl saw, else the log's last error."""
+    logged = _diagnose_logs(logs)
+    if logged and logged.kind != "unknown":
+        return logged
+    title = getattr(error, "title", str(error))
+    if getattr(error, "status", None) in _SEGFAULTS:
+        return diagnose_text("Segmentation fault") or known_fault("segfault", title)
+    if isinstance(error, TimedOutError) or getattr(error, "timed_out", False):
+        return known_fault("timeout", title)
+    # A server that someone else started has no log here, but may relay its fault.
+    relayed = diagnose_text(str(error)) if isinstance(error, RequestError) else None
+    if relayed and relayed.kind not in INFRA_KINDS | {"unknown"}:
+        return replace(relayed, line=None, excerpt_start=None)
+    return logged or known_fault("unknown", title)
+
+
+def _diagnose_logs(logs: dict[str, Path]) -> Diagnosis | None:
+    found = [
+        replace(diagnosis, log=name)
+        for name, path in logs.items()
+        if path.suffix == ".log" and path.exists() and (diagnosis := diagnose_file(path))
+    ]
+    return min(found, key=lambda diagnosis: diagnosis.kind == "unknown", default=None)

@@ -1,0 +1,70 @@
+"""A job is all that one attempt needs to know: the check, the lane and the engine."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from flaky_tracker.records import Identity
+from harness.checks.base import Check
+from harness.engine.launch import ServerRequest
+from harness.engine.spec import EngineSpec
+from nightowl_base.secrets import Masker
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    check: Check
+    lane: str
+    vendor: str
+    folder: Path  # where commands run
+    engine: EngineSpec = field(default_factory=EngineSpec)
+    fresh_engine: bool = True
+    skip: str | None = None  # the reason
+    repeat: int = 1  # which of the check's repeats this is
+    commit: str | None = None  # None: the engine's own
+    modified: bool = False
+    # Where a hunt's build is to be found, and the like. It is no part of the configuration.
+    environment: Mapping[str, str] = field(default_factory=dict)
+    place: tuple[str, int] | None = None  # the file and line that errors name
+
+    @property
+    def label(self) -> str:
+        repeats = self.check.repeat
+        return f"{self.name}[{self.repeat}/{repeats}]" if repeats > 1 else self.name
+
+    @property
+    def server(self) -> ServerRequest | None:
+        return None if self.skip else self.check.server(self.vendor)
+
+    @property
+    def shared_server(self) -> str | None:
+        """Equal for jobs that one running server can serve; None if this job shares none."""
+        if self.fresh_engine or self.server is None:
+            return None
+        surroundings = (str(self.folder), sorted(self.environment.items()), self.commit)
+        devices = (self.check.device_count(self.vendor), self.check.memory_cap())
+        return _digest([self.server.identity(), self.engine.model_dump(), surroundings, devices])
+
+    def config(self) -> dict[str, Any]:
+        """The check with its files read in and its secrets masked: enough to run it again."""
+        config = self.check.model_dump(mode="json", exclude_defaults=True, exclude={"engine"})
+        if engine := self.engine.model_dump(mode="json", exclude_defaults=True):
+            config["engine"] = engine
+        masked: dict[str, Any] = Masker({}).structure(config)
+        return masked
+
+    def config_hash(self, dataset: Identity | None) -> str:
+        """A hash of what decides the result. Where the engine is installed does not."""
+        config = self.config()
+        engine = config.get("engine", {}) if self.check.server(self.vendor) else {}
+        decisive = {k: v for k, v in config.items() if k not in self.check.SCHEDULING_KEYS}
+        how_served = {k: v for k, v in engine.items() if k not in ("python", "program", "url")}
+        return _digest([decisive, how_served, dataset and [dataset.name, dataset.revision]])
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

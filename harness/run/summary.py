@@ -1,0 +1,55 @@
+"""A verdict as text: each attempt with its evidence, then the sentence and the next step."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from flaky_tracker.records import Attempt
+from harness.run.verdict import Verdict
+from nightowl_base.wording import duration
+
+_INDENT = " " * 9
+
+
+def summary_lines(verdict: Verdict) -> Iterator[str]:
+    for attempt in verdict.attempts:
+        yield from _attempt_lines(verdict, attempt)
+    if verdict.attempts:
+        yield ""
+    yield verdict.sentence()
+    unexcused = [a for a in verdict.attempts if a.outcome == "failed" and not verdict.is_excused(a)]
+    if unexcused:
+        yield f"Reproduce: {_repro_command(unexcused[0])}"
+
+
+def _attempt_lines(verdict: Verdict, attempt: Attempt) -> Iterator[str]:
+    facts = [attempt.kind] if attempt.kind and attempt.kind != "unknown" else []
+    if attempt.duration_seconds and attempt.outcome != "skipped":
+        facts.append(duration(attempt.duration_seconds))
+    heading = f"{attempt.outcome:<8} {attempt.check}"
+    yield f"{heading} ({', '.join(facts)})" if facts else heading
+    yield _INDENT + attempt.message
+    unverified = (step for step in attempt.steps if step.status == "not_verified")
+    # Cycles repeat a step under one reason, which is said once.
+    for name, reason in dict.fromkeys((s.name.rpartition(": ")[2], s.detail) for s in unverified):
+        yield f"{_INDENT}not verified: {name} ({reason})"
+    for note in attempt.notes:
+        yield f"{_INDENT}note: {note}"
+    if attempt.id in verdict.excuses:
+        yield _INDENT + verdict.excuses[attempt.id].sentence
+    if attempt.diagnosis and attempt.logs and verdict.bundle:
+        diagnosis = attempt.diagnosis
+        log = attempt.logs.get(diagnosis.log or "") or next(iter(attempt.logs.values()))
+        line = f":{diagnosis.line}" if diagnosis.log and diagnosis.line else ""
+        yield f"{_INDENT}log: {short_path(verdict.bundle / log)}{line}"
+
+
+def short_path(path: Path) -> str:
+    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
+
+
+def _repro_command(attempt: Attempt) -> str:
+    """In the form that the user came by."""
+    if "MAKELEVEL" in os.environ:
+        return f"make repro ATTEMPT={attempt.id}"
+    return f"nightowl repro --attempt {attempt.id}"
