@@ -12,7 +12,8 @@ import resource
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -22,7 +23,7 @@ from flaky_tracker.importers.executions import Labels
 from flaky_tracker.importers.intake import Tally, open_intake
 from flaky_tracker.importers.paths import PathImporter
 from flaky_tracker.renames import Renames
-from flaky_tracker.store import Store, open_store
+from flaky_tracker.store import Store
 
 _FAILURE_RATE = 0.03
 _MESSAGES = (
@@ -46,6 +47,18 @@ def write_history(path: Path, rows: int) -> None:
             when = (start + timedelta(seconds=row)).isoformat()
             outcome = "failed" if failed else "passed"
             writer.writerow([check, lane, f"{row // 2000:040x}", outcome, when, row % 20, message])
+
+
+class TimedStore(Store):
+    """Keeps apart the time that an import spends asking the index."""
+
+    seconds = 0.0
+
+    def known_ids(self, ids: Collection[str]) -> set[str]:
+        began = time.process_time()
+        known = super().known_ids(ids)
+        self.seconds += time.process_time() - began
+        return known
 
 
 def measure(label: str, work: Callable[[], object], baseline: float | None = None) -> float:
@@ -74,8 +87,10 @@ def main() -> None:
         print(f"{rows:,} rows, {path.stat().st_size / 1e6:.0f} MB")
         with path.open() as stream:
             parse = measure("parse with csv.DictReader", lambda: all(csv.DictReader(stream)))
-        with open_store(Home(Path(folder, "home"))) as store, Path(os.devnull).open("w") as sink:
+        store = TimedStore(Home(Path(folder, "home")))
+        with closing(store), Path(os.devnull).open("w") as sink:
             measure("import", lambda: import_file(store, path, rows), parse)
+            print(f"  of which {store.seconds:.1f} s asking the index", flush=True)
             measure("index", store.sync, parse)
             measure("import again", lambda: import_file(store, path, 0), parse)
             measure("export", lambda: export(store.attempts(), Renames({}), sink, "csv"), parse)

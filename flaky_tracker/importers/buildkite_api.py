@@ -182,19 +182,13 @@ class Buildkite:
 
 
 def _rate_limit_pause(response: requests.Response) -> float:
-    """The organization and the user each have a limit; either may have run out."""
-    headers = response.headers
-    spent = [
-        headers.get(f"{prefix}-Reset", "")
-        for prefix in ("RateLimit", "RateLimit-User")
-        if headers.get(f"{prefix}-Remaining") == "0"
-    ]
-    if not spent and response.status_code != 429:
+    """The headers tell of the organization's limit or the user's, whichever is nearer its end."""
+    if response.status_code != 429 and response.headers.get("RateLimit-Remaining") != "0":
         return 0
-    spent = spent or [headers.get("Retry-After") or headers.get("RateLimit-Reset", "")]
-    resets = [int(text) if re.fullmatch("[0-9]{1,9}", text) else 60 for text in spent]
+    reset = response.headers.get("RateLimit-Reset") or response.headers.get("Retry-After", "")
+    seconds = int(reset) if re.fullmatch("[0-9]{1,12}", reset) else _RATE_WINDOW_SECONDS
     # The header is in whole seconds, so the window may outlast it by up to one.
-    return min(max(resets), _RATE_WINDOW_SECONDS) + 1
+    return min(seconds, _RATE_WINDOW_SECONDS) + 1
 
 
 def _read_page(response: requests.Response) -> str:

@@ -51,9 +51,9 @@ class Labels:
     branch: str | None = None
 
 
-def digest(text: str) -> str:
+def digest(value: object) -> str:
     """96 bits: a billion attempts collide with a chance of 1 in 10**11."""
-    return hashlib.blake2b(text.encode(errors="replace"), digest_size=12).hexdigest()
+    return hashlib.blake2b(msgspec.msgpack.encode(value), digest_size=12).hexdigest()
 
 
 class Identifier:
@@ -71,16 +71,16 @@ class Identifier:
             execution.lane or self._labels.lane or UNKNOWN_LANE,
             execution.commit or self._labels.commit or UNKNOWN_COMMIT,
             execution.outcome,
-            repr(execution.started_at.timestamp()) if execution.started_at else "",
-            execution.host or "",
-            " ".join(execution.message.split()),
+            execution.started_at,
+            execution.host,
+            execution.message.split(),
             execution.fingerprint,
-            execution.details.get("run_id") or self._labels.run_id or "",
+            execution.details.get("run_id") or self._labels.run_id,
         )
-        key = digest("\0".join(fields))
+        key = digest(fields)
         earlier = self._occurrences.get(key, 0)
         self._occurrences[key] = earlier + 1
-        return digest(f"{key}\0{earlier}") if earlier else key
+        return digest((key, earlier)) if earlier else key
 
 
 class AttemptMaker:

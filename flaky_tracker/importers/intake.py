@@ -2,9 +2,11 @@
 
 import os
 import shutil
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from operator import attrgetter
 from pathlib import Path
 
 import filelock
@@ -18,14 +20,14 @@ from flaky_tracker.importers.executions import (
     Identifier,
     Labels,
 )
-from flaky_tracker.records import UNKNOWN_COMMIT
+from flaky_tracker.records import UNKNOWN_COMMIT, Attempt
 from flaky_tracker.store import Store
 from nightowl_base.errors import InputError
 from nightowl_base.secrets import Masker
 from nightowl_base.textfile import MIB
 
-# Large enough that asking the index costs little, small enough to stay in tens of megabytes.
-_BATCH_EXECUTIONS = 5000
+# Large enough that asking the index costs little, small enough to stay in the CPU's cache.
+_BATCH_EXECUTIONS = 2000
 _BATCH_CHARACTERS = 32 * MIB
 
 
@@ -33,17 +35,17 @@ _BATCH_CHARACTERS = 32 * MIB
 class Tally:
     """What a call has done so far."""
 
-    outcomes: dict[str, int] = field(default_factory=dict)  # of the attempts added
+    outcomes: Counter[str] = field(default_factory=Counter)  # of the attempts added
     duplicates: int = 0
     bundles: list[str] = field(default_factory=list)  # written or extended
     history_files: int = 0  # of hunts, baselines and renames
-    absent_labels: set[str] = field(default_factory=set)  # lane, commit or time
+    absent_labels: set[str] = field(default_factory=set)  # keys of ADVICE
     warnings: list[str] = field(default_factory=list)
     errors: list[InputError] = field(default_factory=list)
 
     @property
     def attempts_added(self) -> int:
-        return sum(self.outcomes.values())
+        return self.outcomes.total()
 
 
 class Intake:
@@ -58,8 +60,9 @@ class Intake:
     def unknown(self, outcomes: dict[str, str]) -> set[str]:
         """The ids that would add something. A result replaces `missing`, and never the reverse."""
         new = outcomes.keys() - self._store.known_ids(outcomes.keys())
-        new -= {id_ for id_ in new if self._added.get(id_, "missing") != "missing"}
-        if missing := {id_ for id_ in new if outcomes[id_] == "missing"}:
+        new -= {id_ for id_ in self._added.keys() & new if self._added[id_] != "missing"}
+        if "missing" in outcomes.values():
+            missing = (id_ for id_ in new if outcomes[id_] == "missing")
             if self._missing is None:
                 self._missing = {a.id for a in self._store.attempts(outcomes=["missing"])}
             new -= {id_ for id_ in missing if id_ in self._missing or id_ in self._added}
@@ -70,8 +73,7 @@ class Intake:
         self._added |= added
         self.tally.duplicates += duplicates
         self.tally.bundles += [bundle_id] if bundle_id else []
-        for outcome in added.values():
-            self.tally.outcomes[outcome] = self.tally.outcomes.get(outcome, 0) + 1
+        self.tally.outcomes.update(added.values())
 
     @contextmanager
     def draft_folder(self) -> Iterator[Path]:
@@ -107,14 +109,8 @@ class Intake:
                     continue
                 plan = new_plan("import", run_id=labels.run_id, branch=labels.branch)
                 draft = draft or Bundle.create(folder, plan)
-                made = [maker.make(id_, each) for id_, each in by_id.items() if id_ in new]
-                for attempt, log in made:
-                    added[attempt.id] = attempt.outcome
-                    if log:
-                        path = draft.folder / attempt.logs[LOG_NAME]
-                        path.parent.mkdir(parents=True, exist_ok=True)
-                        path.write_bytes(log.encode(errors="replace") + b"\n")
-                draft.append((attempt for attempt, _ in made), durable=False)
+                fresh = (maker.make(id_, each) for id_, each in by_id.items() if id_ in new)
+                draft.append(_keeping_logs(fresh, draft, added), durable=False)
                 absent |= _absent_labels(batch, labels)
             if draft:
                 self.publish(draft)
@@ -134,6 +130,19 @@ def open_intake(store: Store, tally: Tally, queue: str = "files") -> Iterator[In
         yield Intake(store, drafts, tally)
 
 
+def _keeping_logs(
+    made: Iterable[tuple[Attempt, str]], draft: Bundle, outcomes: dict[str, str]
+) -> Iterator[Attempt]:
+    """Pass the attempts on one by one, which spares the garbage collector, noting each outcome."""
+    for attempt, log in made:
+        outcomes[attempt.id] = attempt.outcome
+        if log:
+            path = draft.folder / attempt.logs[LOG_NAME]
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(log.encode() + b"\n")
+        yield attempt
+
+
 def _batches(executions: Iterable[Execution]) -> Iterator[list[Execution]]:
     batch: list[Execution] = []
     characters = 0
@@ -148,18 +157,14 @@ def _batches(executions: Iterable[Execution]) -> Iterator[list[Execution]]:
 
 
 def _absent_labels(batch: Collection[Execution], labels: Labels) -> set[str]:
-    absent = set()
-    if not labels.lane and any(each.lane is None for each in batch):
-        absent.add("lane")
-    if not labels.commit and any(each.commit is None for each in batch):
-        absent.add("commit")
-    if any(each.started_at is None for each in batch):
-        absent.add("time")
-    return absent
+    fields = {"lane": labels.lane, "commit": labels.commit, "started_at": None}
+    return {
+        name for name, given in fields.items() if not (given or all(map(attrgetter(name), batch)))
+    }
 
 
 ADVICE = {
     "lane": f'results that name no lane are on "{UNKNOWN_LANE}"; --lane names it',
     "commit": f'results that name no commit are at "{UNKNOWN_COMMIT}"; --commit names it',
-    "time": "results without a time have this import's; --run-id tells equal runs apart",
+    "started_at": "results without a time have this import's; --run-id tells equal runs apart",
 }

@@ -87,7 +87,7 @@ class RowReader:
             outcome=outcome,
             started_at=started_at,
             host=self._name(host) if host and host not in _NO_VALUE else None,
-            message="" if message in _NO_VALUE else as_typed(message),
+            message="" if message in _NO_VALUE else message and as_typed(message),
         )
         if not _DETAILS.isdisjoint(row):
             _add_details(execution, row)

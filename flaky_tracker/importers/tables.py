@@ -82,7 +82,9 @@ def _read(
         same = ", ".join(str(n) for n, text in others if text == cause)
         raise source.error(cause + (f" (also on line {same})" if same else "") + more, line)
     if overruled:
-        source.warn(f"{overruled:,} rows keep their own lane or commit; options only fill blanks")
+        source.warn(
+            f"options only fill blanks; rows that keep another lane or commit: {overruled:,}"
+        )
 
 
 def _differ(option: str | None, own: str | None) -> bool:
@@ -118,7 +120,7 @@ def _csv_rows(source: Source, labels: Labels) -> NumberedRows:
                 for index, column in wanted
                 if (cell := cells[index].strip())
             }
-            if row and not _is_remark_or_header(row, cells[0]):
+            if row.get("outcome") == "passed" or (row and not _is_remark_or_header(row, cells[0])):
                 yield line, row
     except csv.Error as error:
         yield next_line, ValueError(f"a quote is not closed, or is out of place ({error})")

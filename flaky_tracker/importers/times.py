@@ -28,7 +28,8 @@ def parse_time(text: str, order: Callable[[], DateOrder | None] = lambda: None) 
     """In UTC, which a time without a zone is taken to be in. `order` is asked only if needed."""
     try:
         moment = _parse(text, order)
-        moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+        if moment.tzinfo is not UTC:
+            moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     except AmbiguousDateError:
         raise
     except (ValueError, ArithmeticError):

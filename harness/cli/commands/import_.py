@@ -155,7 +155,7 @@ def _show(tally: "Tally", outage: str | None, as_json: bool) -> None:
         tell(f"error: {error}")
     if as_json:
         counts = {"attempts_added": tally.attempts_added, "duplicates": tally.duplicates}
-        added = {"outcomes": tally.outcomes, "bundles": tally.bundles}
+        added = {"outcomes": dict(tally.outcomes), "bundles": tally.bundles}
         problems = {"warnings": warnings, "errors": errors}
         print_json(counts | added | {"history_files": tally.history_files} | problems)
         return

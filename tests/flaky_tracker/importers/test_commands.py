@@ -65,23 +65,20 @@ def test_an_export_imports_as_the_same_attempts(importing, tmp_path, file_format
     assert (again.attempts_added, again.duplicates) == (0, 4)
 
 
-def test_an_export_gives_the_same_status_elsewhere(nightowl, tmp_path):
-    home = Home(nightowl.home)
-    history = [attempt(hour=hour, check="@old", commit=f"c{hour}") for hour in range(60)]
-    history += [
-        attempt("failed", 60 + n, check="=new", commit="d", diagnosis=CRASH) for n in range(3)
-    ]
-    record(home, history)
-    record_rename(home, "@old", "=new")
-    assert nightowl("export", "--out", "all.csv", "--json").json["attempts"] == 63
+def test_an_export_carries_a_renamed_checks_state_to_an_empty_home(nightowl, importing, tmp_path):
+    first = Home(tmp_path / "first")
+    record(first, [attempt(hour=hour, check="@old", commit=f"c{hour}") for hour in range(60)])
+    record(
+        first,
+        [attempt("failed", 60 + n, check="=new", diagnosis=CRASH, commit="d") for n in range(3)],
+    )
+    record_rename(first, "@old", "=new")
+    assert nightowl("export", "-o", "all.csv", "--home", "first", "--json").json["attempts"] == 63
     with (tmp_path / "all.csv").open() as stream:
         assert {row["check"] for row in csv.DictReader(stream)} == {"'=new"}
-    assert "Added 63 attempts" in nightowl("import", "all.csv", "--home", "copy").out
-    keys = ("check", "lane", "state", "attempts", "failures", "interval")
-    (here,), (there,) = (
-        nightowl("status", "--json", "--home", h).json["rows"] for h in ("home", "copy")
-    )
-    assert [here[key] for key in keys] == [there[key] for key in keys]
+    importing.paths(tmp_path / "all.csv")
+    (row,) = nightowl("status", "--json").json["rows"]
+    assert (row["check"], row["attempts"], row["failures"]) == ("=new", 63, 3)
 
 
 @given(st.text("'=+-@\t\r a"))

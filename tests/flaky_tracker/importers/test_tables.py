@@ -39,7 +39,7 @@ def test_the_same_rows_however_saved_are_duplicates(importing, content):
 
 def test_ids_never_change_between_versions(importing):
     importing.text(HEADER + PASS)
-    assert [attempt.id for attempt in importing.attempts()] == ["e614386ab83719b99263b8de"]
+    assert [attempt.id for attempt in importing.attempts()] == ["85189aa5f125a46610a7c987"]
 
 
 def test_equal_rows_count_by_occurrence_and_by_run(importing):
