@@ -32,8 +32,8 @@ __all__ = [
     "CredibleRange",
 ]
 
-# Stopping here is right 96 to 98% of the time in simulation, as the last run overshoots.
-CONFIDENCE = 0.95
+# In simulation, stopping at 0.95 is right barely 95% of the time when the good commit is flaky too.
+CONFIDENCE = 0.96
 # One hunt in five is expected to find that the surroundings changed, or nothing did.
 NO_CHANGE_PRIOR = 0.2
 # For a commit that touches a suspect path, against 1 for the others. A wrong hunch then costs at

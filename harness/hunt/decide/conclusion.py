@@ -20,6 +20,10 @@ CLEARING_ODDS = 20
 # A long range holds most of the probability by its size alone, so the commits next to it must each
 # be this much less likely than one within it.
 RANGE_EDGE_ODDS = 10
+# A stark rise, such as 0.1 to 0.9, is easily taken for a certain failure, and then one stray
+# outcome names the wrong commit. Dividing the doubt by this costs a run or two and mends that.
+STARK_RISE = 0.7
+STARK_CAUTION = 2.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +44,8 @@ def conclude(
         return None
 
     leader = int(probability.argmax())
+    if posterior.after[0, leader] - posterior.before[0, leader] > STARK_RISE:
+        confidence = 1 - (1 - confidence) / STARK_CAUTION
     members = _likeliest_lookalikes(graph, posterior, unjudgeable) if unjudgeable else [leader]
     mass = float(probability[members].sum())
     if mass < confidence:

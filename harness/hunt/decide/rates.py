@@ -20,7 +20,7 @@ SMALLEST_ODDS_RATIO = 4.0
 # If nothing changed. Most weight is on flaky, the one case that can be mistaken for a change.
 _STEADY_NEVER, _STEADY_FLAKY, _STEADY_ALWAYS = 0.2, 0.7, 0.1
 # If a commit is to blame. More on the first would mistake a 1-in-2 fault for a certain one.
-_NEVER_TO_ALWAYS, _FLAKY_TO_ALWAYS, _NEVER_TO_FLAKY, _FLAKY_TO_FLAKIER = 0.17, 0.02, 0.49, 0.32
+_NEVER_TO_ALWAYS, _FLAKY_TO_ALWAYS, _NEVER_TO_FLAKY, _FLAKY_TO_FLAKIER = 0.17, 0.04, 0.48, 0.31
 # A flaky check that gets worse typically has its odds multiplied by 12, give or take a factor of 2.
 _TYPICAL_LOG_RISE, _LOG_RISE_SPREAD = 2.5, 0.8
 
@@ -30,9 +30,9 @@ def scaled(weights: Floats, total: float) -> Floats:
 
 
 def _priors() -> tuple[Floats, Floats]:
-    # Beta(0.5, 1) and Beta(0.7, 2), per step of log-odds: flaky faults are mostly rare ones.
+    # Beta(0.5, 1) and Beta(0.6, 1.6), per step of log-odds: flaky faults are mostly rare ones.
     background = _FLAKY**0.5 * (1 - _FLAKY)
-    fault = _FLAKY**0.7 * (1 - _FLAKY) ** 2 * (_FLAKY >= RAREST_FAULT)
+    fault = _FLAKY**0.6 * (1 - _FLAKY) ** 1.6 * (_FLAKY >= RAREST_FAULT)
     rise = _LOG_ODDS - _LOG_ODDS[:, None]
     by_rise = np.exp(-0.5 * ((rise - _TYPICAL_LOG_RISE) / _LOG_RISE_SPREAD) ** 2)
     by_rise *= rise >= np.log(SMALLEST_ODDS_RATIO)

@@ -8,6 +8,11 @@ import numpy as np
 from harness.hunt.decide.graph import CommitGraph, Floats
 from harness.hunt.decide.posterior import Posterior, entropy
 
+# What a newly built commit can tell before another is worth building. This and the next figure were
+# tuned by simulation; the cost moves by about 1% when either moves by a third.
+BITS_AT_AN_END = 2 / 3
+# The later runs that pay for a build tell less than its first, and so cost this much more per bit.
+FADE = 0.4
 # The ways in which pending runs may turn out are sampled, this many times.
 PENDING_SAMPLES = 16
 # Broken commits come in stretches: this far from one, a build is given an even chance.
@@ -39,10 +44,11 @@ def choose_position(
     if unjudgeable:
         overhead = (build_cost + 1) / _chance_of_building(len(information), unjudgeable) - 1
     # A build is spread over the runs that it serves: those that gather the bits that the commit
-    # can give. That is one bit where it halves the suspects, and is put at half a bit at the ends.
+    # can give, which is most where it halves the suspects.
     has_fault = graph.sum_over_ancestors(posterior.probability) - posterior.probability[0]
-    bits = 0.5 + 0.5 * entropy(has_fault)
-    score = information / (1 + overhead * information / bits)
+    bits = BITS_AT_AN_END * (1 + entropy(has_fault))
+    fade = 1 + FADE * build_cost / (build_cost + 1)
+    score = information / (fade + overhead * information / bits)
     score[built] = information[built]
     score[unjudgeable] = -1
     return int(score.argmax())

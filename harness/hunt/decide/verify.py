@@ -54,10 +54,16 @@ def _verdict(before: Counts, after: Counts, budget: int, fault_known: bool) -> V
     caught_up = after.attempts >= AFTER_RUNS_PER_BEFORE * before.attempts
     if before.failures >= FAILURES_NEEDED and caught_up:
         return "fixed"
-    spent = before.attempts + after.attempts
-    # A fault that hid for half the budget is unlikely to show four times in the other half.
-    hopeless = not before.failures and not after.failures and 2 * spent >= budget
-    return "inconclusive" if spent >= budget or hopeless else None
+    spent = before.attempts + after.attempts >= budget
+    return "inconclusive" if spent or _never_shows(before, after, budget) else None
+
+
+def _never_shows(before: Counts, after: Counts, budget: int) -> bool:
+    """A fault that hid for half its runs is unlikely to show four times in the other half."""
+    if after.failures:
+        # One failure before would now settle it, so even a small budget is worth spending.
+        budget = max(budget, DEFAULT_BUDGET)
+    return not before.failures and 2 * before.attempts * (1 + AFTER_RUNS_PER_BEFORE) >= budget
 
 
 def _next_side(before: Counts, after: Counts, budget: int, pending: Sequence[Side]) -> Side | None:

@@ -1,0 +1,269 @@
+"""The bisect planner beside `git bisect` and git-bayesect 1.2, on simulated faults.
+
+    python -m benchmarks.bench_bisect [--scale 0.1] [TABLE ...]
+
+Needs the `bench` extra. In full it takes about six minutes of one core.
+"""
+
+import argparse
+import math
+import random
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+
+from benchmarks.markdown import print_header, print_row, share
+from benchmarks.rival_bisects import with_bayesect, with_git_bisect
+from benchmarks.simulated_bisect import Fault, Scenario, Trial, with_planner, with_workers
+from harness.hunt.decide.bisect import BisectPlanner, CommitGraph
+from harness.hunt.decide.counts import Counts
+
+# Reserved for reporting: the planner is tuned and tested on other seeds.
+FIRST_SEED = 2_000_000
+# With their numbers of trials; the rarer the fault, the more a trial costs.
+SCENARIOS = {
+    Scenario(0, 1): 600,
+    Scenario(0, 0.5): 1000,
+    Scenario(0, 0.2): 500,
+    Scenario(0, 0.1): 400,
+    Scenario(0, 0.05): 250,
+    Scenario(0.02, 0.3): 600,
+    Scenario(0.1, 0.5): 700,
+}
+STEADY_SCENARIOS = {
+    Scenario(0, 0, earlier_attempts=0): 1,
+    Scenario(1, 1, earlier_attempts=0): 1,
+    Scenario(0.02, 0.02): 100,
+    Scenario(0.05, 0.05): 300,
+    Scenario(0.1, 0.1): 1000,
+    Scenario(0.5, 0.5): 600,
+    Scenario(0.1, 0.1, earlier_attempts=0): 500,
+    Scenario(0.8, 0.8, commits=1, earlier_attempts=0): 1000,
+}
+OTHER_SCENARIOS = {
+    Scenario(0, 0.02): 50,
+    Scenario(0, 0.8): 300,
+    Scenario(0.1, 0.2): 60,
+    Scenario(0.3, 0.8): 200,
+    Scenario(0.3, 1, earlier_attempts=0): 300,
+    Scenario(0, 0.3, commits=8, earlier_attempts=0): 300,
+    Scenario(0, 1, commits=8, earlier_attempts=0): 100,
+}
+WORKERS = 8
+
+Method = Callable[[Fault], Trial]
+
+
+@cache
+def _trial(method: Method, scenario: Scenario, seed: int) -> Trial:
+    return method(Fault(scenario, seed))
+
+
+def run(method: Method, scenario: Scenario, trials: float) -> list[Trial]:
+    return [_trial(method, scenario, FIRST_SEED + seed) for seed in range(math.ceil(trials))]
+
+
+def with_all_workers(fault: Fault) -> Trial:
+    return with_workers(fault, WORKERS)
+
+
+def right(trials: Sequence[Trial]) -> str:
+    return share(sum(trial.right for trial in trials), len(trials))
+
+
+def costs(trials: Sequence[Trial], build_cost: float) -> list[float]:
+    return [trial.runs + build_cost * trial.builds for trial in trials]
+
+
+def effort(trials: Sequence[Trial]) -> str:
+    runs = statistics.fmean(trial.runs for trial in trials)
+    return f"{runs:.0f} + {statistics.fmean(trial.builds for trial in trials):.1f}"
+
+
+class Ratio:
+    """One mean over another, with its standard error."""
+
+    def __init__(self, above: Sequence[float], below: Sequence[float]) -> None:
+        self.value = statistics.fmean(above) / statistics.fmean(below)
+        self.relative_variance = sum(
+            statistics.pvariance(values) / len(values) / statistics.fmean(values) ** 2
+            for values in (above, below)
+        )
+
+    def __str__(self) -> str:
+        return f"{self.value:.2f} ± {self.value * math.sqrt(self.relative_variance):.2f}"
+
+
+def geometric_mean(ratios: Sequence[Ratio]) -> str:
+    mean = statistics.geometric_mean(ratio.value for ratio in ratios)
+    error = math.sqrt(sum(ratio.relative_variance for ratio in ratios)) / len(ratios)
+    return f"{mean:.2f} ± {mean * error:.2f}"
+
+
+def compare_costs(title: str, earlier_attempts: int, our_share: float, their_share: float) -> None:
+    print_header(
+        title,
+        *("rate", "trials: ours, bayesect", "git bisect right", "bayesect right", "ours right"),
+        *("our runs + builds", "bayesect's cost", "our cost", "ratio"),
+    )
+    ratios = []
+    for scenario, trials in SCENARIOS.items():
+        scenario = replace(scenario, earlier_attempts=earlier_attempts)
+        plain = run(with_git_bisect, scenario, trials * our_share)
+        ours = run(with_planner, scenario, trials * our_share)
+        theirs = run(with_bayesect, scenario, trials * their_share)
+        both_costs = [costs(method, scenario.build_cost) for method in (theirs, ours)]
+        ratios.append(Ratio(*both_costs))
+        print_row(
+            scenario,
+            f"{len(ours)}, {len(theirs)}",
+            *(f"{statistics.fmean(t.right for t in method):.1%}" for method in (plain, theirs)),
+            right(ours),
+            effort(ours),
+            *(f"{statistics.fmean(cost):.0f}" for cost in both_costs),
+            ratios[-1],
+        )
+    print(f"\nGeometric mean of the six random scenarios: {geometric_mean(ratios[1:])}")
+
+
+def with_history(scale: float) -> None:
+    compare_costs("With 30 earlier attempts at the good commit", 30, scale, scale * 0.35)
+
+
+def first_hunt(scale: float) -> None:
+    compare_costs("With no earlier evidence", 0, scale * 0.5, scale * 0.15)
+
+
+def free_builds(scale: float) -> None:
+    print_header(
+        "When builds are free", "rate", "trials", "ours right", "our runs", "bayesect's", "ratio"
+    )
+    ratios = []
+    for scenario, trials in SCENARIOS.items():
+        ours = run(with_planner, replace(scenario, build_cost=0), trials * scale * 0.5)
+        # git-bayesect takes no account of builds, so its earlier trials serve here too.
+        theirs = run(with_bayesect, scenario, trials * scale * 0.35)
+        runs = [costs(method, 0) for method in (ours, theirs)]
+        ratios.append(Ratio(*runs))
+        means = (f"{statistics.fmean(values):.0f}" for values in runs)
+        print_row(scenario, len(ours), right(ours), *means, ratios[-1])
+    print(f"\nGeometric mean of all seven: {geometric_mean(ratios)}")
+
+
+def _print_verdicts(title: str, scenarios: dict[Scenario, int], scale: float) -> None:
+    print_header(
+        title,
+        *("rate", "commits", "earlier attempts", "trials", "right", "blames wrongly"),
+        *("no_change", "inconclusive", "runs + builds"),
+    )
+    for scenario, trials in scenarios.items():
+        ours = run(with_planner, scenario, trials * scale)
+        changed = scenario.rate_before != scenario.rate_after
+        verdicts = [trial.verdict for trial in ours]
+        named = sum(trial.right for trial in ours) if changed else 0
+        print_row(
+            *(scenario, scenario.commits, scenario.earlier_attempts, len(ours)),
+            f"{(named if changed else verdicts.count('no_change')) / len(ours):.1%}",
+            share(verdicts.count("culprit") - named, len(ours)),
+            *(
+                f"{verdicts.count(other) / len(ours):.1%}"
+                for other in ("no_change", "inconclusive")
+            ),
+            effort(ours),
+        )
+
+
+def no_change(scale: float) -> None:
+    _print_verdicts("When nothing changed", STEADY_SCENARIOS, scale)
+
+
+def other_faults(scale: float) -> None:
+    _print_verdicts("Other faults", OTHER_SCENARIOS, scale)
+
+
+def workers(scale: float) -> None:
+    print_header(
+        f"{WORKERS} workers, with crashes ten times sooner than passes",
+        *("rate", "trials", "right", "elapsed ÷ one worker's", "the same with builds of 10 runs"),
+    )
+    pooled: list[Trial] = []
+    for scenario, trials in SCENARIOS.items():
+        free = replace(scenario, build_cost=0)
+        many = run(with_all_workers, free, trials * scale * 0.2)
+        pairs = [
+            (many, run(with_planner, free, trials * scale * 0.5)),
+            (
+                run(with_all_workers, scenario, trials * scale * 0.02),
+                run(with_planner, scenario, trials * scale),
+            ),
+        ]
+        ratios = (Ratio(*([trial.elapsed for trial in side] for side in pair)) for pair in pairs)
+        print_row(scenario, len(many), right(many), *ratios)
+        pooled += many if scenario.rate_after < 1 else []
+    print(f"\nRight in the six random scenarios together: {right(pooled)}")
+
+
+def _merged_history(commits: int) -> CommitGraph:
+    """Branches of three commits, each forked from one of the last 50 merges."""
+    choose = random.Random(FIRST_SEED).choice
+    parents: dict[str, list[str]] = {}
+    main = ["0"]
+    for first in range(1, commits, 4):
+        one, two, three, merge = (str(first + offset) for offset in range(4))
+        parents |= {one: [choose(main[-50:])], two: [one], three: [two], merge: [main[-1], three]}
+        main.append(merge)
+    return CommitGraph("0", main[-1], parents)
+
+
+def step_time(_scale: float) -> None:
+    print_header(
+        "CPU time to assess the counts and choose among 4,096 commits",
+        *("history", "commits with attempts", "one run", f"{WORKERS} runs at once"),
+    )
+    graphs = {
+        "straight": CommitGraph.line([str(number) for number in range(4097)]),
+        "1,024 merges": _merged_history(4096),
+    }
+    for name, graph in graphs.items():
+        planner = BisectPlanner(graph)
+        for stride in (256, 1):
+            counts = {c: Counts(3, int(c) > 3000) for c in graph.commits[1::stride]}
+            times = []
+            for size in (1, WORKERS):
+                started = time.process_time()
+                for _ in range(10):
+                    planner.assess(counts).next_batch(size, built=counts, build_cost=10)
+                times.append(f"{(time.process_time() - started) * 100:.1f} ms")
+            print_row(name, len(counts), *times)
+
+
+TABLES = {
+    table.__name__: table
+    for table in (
+        with_history,
+        free_builds,
+        no_change,
+        first_hunt,
+        workers,
+        other_faults,
+        step_time,
+    )
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Benchmark the bisect planner.")
+    parser.add_argument("tables", nargs="*", help=f"any of {', '.join(TABLES)}; default all")
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the trial counts")
+    arguments = parser.parse_args()
+    if arguments.scale <= 0 or not set(arguments.tables) <= set(TABLES):
+        parser.error(f"the scale must be above 0, and the tables among {', '.join(TABLES)}")
+    for name in arguments.tables or TABLES:
+        TABLES[name](arguments.scale)
+    print(f"\n{time.process_time():.0f} s of CPU")
+
+
+if __name__ == "__main__":
+    main()
