@@ -2,6 +2,7 @@
 
 import errno
 import importlib
+import io
 import os
 import pkgutil
 import signal
@@ -24,7 +25,8 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-def build_app() -> typer.Typer:
+def build_app(command: str | None = None) -> typer.Typer:
+    """With that one command if there is such a one, since each costs start-up time; else all."""
     app = typer.Typer(name="nightowl", no_args_is_help=True, pretty_exceptions_enable=False)
 
     @app.callback()
@@ -38,8 +40,9 @@ def build_app() -> typer.Typer:
     ) -> None:
         """Nightly correctness checks for LLM inference engines, and hunts for their flakes."""
 
-    for module in pkgutil.iter_modules(commands.__path__):
-        importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    for name in [name for name in names if name.removesuffix("_") == command] or names:
+        importlib.import_module(f"{commands.__name__}.{name}").register(app)
     return app
 
 
@@ -55,8 +58,11 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
         signal.signal(signal.SIGHUP, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     try:
-        build_app()()
+        build_app(sys.argv[1] if len(sys.argv) > 1 else None)()
     except InputError as error:
         _fail(str(error), Exit.BAD_INPUT)
     except InfraError as error:

@@ -31,7 +31,8 @@ def print_json(result: object) -> None:
     """`result` may hold records, dataclasses, dates and paths."""
     import msgspec
 
-    print(msgspec.json.format(msgspec.json.encode(result, enc_hook=str)).decode(), flush=True)
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(result, enc_hook=str)) + b"\n")
+    sys.stdout.flush()
 
 
 def finish(status: Exit) -> NoReturn:

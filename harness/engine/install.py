@@ -83,7 +83,7 @@ def _install_cpu(source: str, workshop: Workshop) -> None:
     distribution = importlib.metadata.PathDistribution(next(site.glob("vllm*.dist-info")))
     needed = [text for text in distribution.requires or [] if _is_needed(Requirement(text))]
     pins.write_text("\n".join(needed) + "\n")
-    arguments = ["-r", str(pins), "--constraints", str(_TESTED_VERSIONS)]
+    arguments = ["-r", str(pins), "--constraints", str(_TESTED_VERSIONS), "--compile-bytecode"]
     torch_index = f"{sources.torch_wheels_url()}/cpu"
     if sources.is_reachable(torch_index, "torch"):
         # That index has old copies of other packages, which must not hide the current ones.

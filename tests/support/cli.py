@@ -62,6 +62,7 @@ def finish(process, stdin=None, timeout=120):
 def sealed_environment(folder):
     """The caller's environment, less whatever would tie a test to this host or its CI."""
     ties = ("NIGHTOWL_", "BUILDKITE", "GITHUB_", "PYTEST_", "SLURM_", "MAKE")
+    ties += ("PYTHONDONTWRITEBYTECODE",)  # or each of hundreds of calls compiles the program anew
     env = {name: value for name, value in os.environ.items() if not name.startswith(ties)}
     return env | {
         "NIGHTOWL_HOME": str(folder / "home"),
