@@ -3,7 +3,7 @@
 import sqlite3
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import sqlalchemy as sql
@@ -158,7 +158,8 @@ def _home_id(home: Home) -> str:
     """New for a home that was wiped or copied, neither of which may drop the first one's rows."""
     path = home.folder / "home-id"
     home.folder.mkdir(parents=True, exist_ok=True)
-    with nullcontext() if path.exists() else FileLock(path.with_suffix(".lock")):
-        if not path.exists():
-            write_atomically(path, uuid.uuid4().hex)
+    if not path.exists():
+        with FileLock(path.with_suffix(".lock")):
+            if not path.exists():
+                write_atomically(path, uuid.uuid4().hex)
     return f"{path.read_bytes()[:32].hex()}-{path.stat().st_ino}"

@@ -19,9 +19,9 @@ from nightowl_base.yamlfile import MAX_BYTES, YamlFile, load_yaml
 DEFAULT_RATE = 0.1
 _TEXT_KEYS = ("check", "lane", "signature", "reason")
 _DATE_SPELLINGS = (
-    "%Y-%m-%d",
-    "%Y/%m/%d",
-    "%Y.%m.%d",
+    "%Y %m %d",
+    "%d %m %Y",
+    "%m %d %Y",
     "%d %b %Y",
     "%d %B %Y",
     "%b %d %Y",
@@ -43,7 +43,7 @@ class Entry(BaseModel):
     @field_validator("expires", mode="before")
     @classmethod
     def _read_date(cls, value: Any) -> date:
-        return parse_date(str(value))
+        return _parse_date(str(value))
 
     @field_validator("rate", mode="before")
     @classmethod
@@ -60,7 +60,7 @@ class Entry(BaseModel):
 class _File(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    version: Literal[1] = 1
+    version: Literal[1, "1"] = 1
     entries: list[Entry] | None = None
 
 
@@ -75,12 +75,15 @@ def quarantine_path(matrix: Path | None = None) -> Path:
     return (matrix.parent if matrix else Path("ci")) / "quarantine.yaml"
 
 
-def parse_date(text: str) -> date:
+def _parse_date(text: str) -> date:
     with suppress(ValueError):
         return datetime.fromisoformat(text.strip()).date()
+    parts, readings = re.sub(r"[-/., ]+", " ", text).strip(), set()
     for spelling in _DATE_SPELLINGS:
         with suppress(ValueError):
-            return datetime.strptime(f"{text.strip().replace(',', '')} Z", f"{spelling} %z").date()
+            readings.add(datetime.strptime(f"{parts} Z", f"{spelling} %z").date())
+    if len(readings) == 1:
+        return readings.pop()
     raise ValueError(f'"{text[:40]}" is not a date that reads one way only; write YYYY-MM-DD')
 
 

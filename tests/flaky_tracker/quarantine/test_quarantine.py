@@ -111,6 +111,11 @@ def test_files_as_people_save_them(path, content):
     assert load_quarantine(path).entries == (ENTRY,)
 
 
+@pytest.mark.parametrize("spelling", ["24.01.2027", "1/24/2027", "24 January 2027"])
+def test_a_date_that_reads_one_way_only(spelling):
+    assert Entry(**FIELDS, expires=spelling).expires == date(2027, 1, 24)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
