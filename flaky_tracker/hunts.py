@@ -1,0 +1,137 @@
+"""The stored hunt: its question, its evidence and its answer.
+
+`hunts/ID.jsonl` gains a line each time the hunt is saved, and the last whole line is the hunt. It
+only grows, so a later copy from another host continues an earlier one. The hunt's attempts are in
+the bundle with the same id.
+"""
+
+import os
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from flaky_tracker.home import Home
+from nightowl_base.errors import InputError
+from nightowl_base.textfile import MIB, read_bytes
+
+FORMAT_VERSION = 1
+MAX_HUNT_BYTES = 256 * MIB
+
+Kind = Literal["repro", "verify", "isolate", "bisect", "compare"]
+# A hunt that was killed still reads `running`; its bundle's `is_running()` tells them apart.
+Status = Literal["running", "interrupted", "finished"]
+
+
+class Fault(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The failures of a hunt that share a signature."""
+
+    signature: str
+    kind: str
+    title: str
+    failures: int
+    attempt: str  # the id of the first
+    excerpt: str = ""
+    kernel: str | None = None
+
+
+class Commit(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """`runs` and `failures` are the hunt's own evidence; `earlier_*` came from history."""
+
+    commit: str
+    subject: str = ""
+    probability: float | None = None  # of being the culprit; None for the good commit, and verify
+    runs: int = 0
+    failures: int = 0
+    earlier_runs: int = 0
+    earlier_failures: int = 0
+    unjudgeable: str | None = None  # why it could not be built or judged
+
+
+class Finding(msgspec.Struct, frozen=True, kw_only=True):
+    """What one switch of `isolate` did to the fault."""
+
+    switch: str
+    setting: str  # as a shell would take it
+    effect: Literal["baseline", "vanished", "fell", "unchanged", "undecided", "unjudgeable"]
+    runs: int
+    failures: int
+    residual_rate: float | None = None  # what so many clean runs cannot rule out
+    kernel: str | None = None
+    meaning: str = ""
+
+
+class Hunt(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    format: int
+    id: str
+    kind: Kind
+    check: str
+    lane: str
+    started_at: datetime
+    updated_at: datetime
+    status: Status
+    question: str  # a hash of all that was asked; only the same question resumes a hunt
+    command: str  # the shell line that asks it, secrets masked
+    folder: str  # where the target's commands run, outside a checkout
+    host: str | None = None
+    repo: str | None = None
+    trigger: str | None = None  # the id of the failure that started it, which is no evidence
+    signature: str | None = None  # of the fault that it chased
+    title: str | None = None  # of that fault
+    # repro: reproduced, not_reproduced. verify: fixed, not_fixed. bisect: culprit, range,
+    # no_change. isolate: isolated, not_isolated. Any of them: inconclusive.
+    verdict: str | None = None
+    sentence: str = ""  # the verdict with its evidence
+    notes: list[str] = []  # further sentences: what was chased, and what weakens the verdict
+    next_step: str | None = None
+    resume: str | None = None  # the shell line that continues it, if it stopped short
+    confidence: float | None = None
+    blamed: list[str] = []  # the culprit, or the commits of the range, oldest first
+    max_runs: int | None = None
+    runs: int = 0  # every attempt, whether or not it was evidence
+    builds: int = 0
+    commits: list[Commit] = []  # oldest first, from the good commit or the one before the change
+    faults: list[Fault] = []  # most frequent first
+    findings: list[Finding] = []
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def hunt_path(home: Home, hunt_id: str) -> Path:
+    return home.hunts_folder / f"{hunt_id}.jsonl"
+
+
+def save_hunt(home: Home, hunt: Hunt) -> None:
+    home.hunts_folder.mkdir(parents=True, exist_ok=True)
+    with hunt_path(home, hunt.id).open("ab") as stream:
+        # The line break comes first too, so that a line torn by a kill stays a line of its own.
+        stream.write(b"\n" * bool(stream.tell()) + msgspec.json.encode(hunt) + b"\n")
+        stream.flush()
+        os.fsync(stream.fileno())
+
+
+def read_hunt(path: Path) -> Hunt:
+    cause = "it is empty"
+    for line in filter(None, reversed(read_bytes(path, MAX_HUNT_BYTES).splitlines())):
+        try:
+            if (version := msgspec.json.decode(line, type=_Versioned).format) > FORMAT_VERSION:
+                known = f"this Nightowl reads up to {FORMAT_VERSION}"
+                raise InputError(f"has format {version}, and {known}; upgrade Nightowl", path)
+            return msgspec.json.decode(line, type=Hunt)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            cause = str(error)
+    raise InputError(f"is not a hunt: {cause}", path)
+
+
+def load_hunts(home: Home, kind: Kind | None = None) -> tuple[list[Hunt], list[InputError]]:
+    """The home's hunts, oldest first, and a warning for each file that is not one."""
+    hunts, problems = [], []
+    for path in sorted(home.hunts_folder.glob(f"*-{kind}-*.jsonl" if kind else "[!.]*.jsonl")):
+        try:
+            hunts.append(read_hunt(path))
+        except InputError as problem:
+            problems.append(problem)
+    return sorted(hunts, key=lambda hunt: hunt.started_at.timestamp()), problems
