@@ -33,7 +33,7 @@ class Job:
 
     @property
     def label(self) -> str:
-        repeats = self.check.repeat
+        repeats = self.check.repeats_on(self.lane)
         return f"{self.name}[{self.repeat}/{repeats}]" if repeats > 1 else self.name
 
     @property
@@ -46,8 +46,8 @@ class Job:
         if self.fresh_engine or self.server is None:
             return None
         surroundings = (str(self.folder), sorted(self.environment.items()), self.commit)
-        devices = (self.check.device_count(self.vendor), self.check.memory_cap())
-        return _digest([self.server.identity(), self.engine.model_dump(), surroundings, devices])
+        devices = (self.check.device_count(self.vendor), repr(self.check.memory_cap()))
+        return digest([self.server.identity(), self.engine.model_dump(), surroundings, devices])
 
     def config(self) -> dict[str, Any]:
         """The check with its files read in and its secrets masked: enough to run it again."""
@@ -63,8 +63,8 @@ class Job:
         engine = config.get("engine", {}) if self.check.server(self.vendor) else {}
         decisive = {k: v for k, v in config.items() if k not in self.check.SCHEDULING_KEYS}
         how_served = {k: v for k, v in engine.items() if k not in ("python", "program", "url")}
-        return _digest([decisive, how_served, dataset and [dataset.name, dataset.revision]])
+        return digest([decisive, how_served, dataset and [dataset.name, dataset.revision]])
 
 
-def _digest(value: object) -> str:
+def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

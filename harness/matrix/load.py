@@ -38,7 +38,7 @@ def load_matrix(path: Path | None) -> Matrix:
             checks[name + variant.suffix] = check
             lines[name + variant.suffix] = file.line(keys)
             warnings += variant.warnings
-    if sum(check.repeat * len(check.lanes) for check in checks.values()) > MAX_ATTEMPTS:
+    if sum(c.repeats_on(lane) for c in checks.values() for lane in c.lanes) > MAX_ATTEMPTS:
         raise file.error(["checks"], f"expands past the limit of {MAX_ATTEMPTS:,} attempts")
     return Matrix(path, settings, checks, lines, list(dict.fromkeys(warnings)))
 
@@ -47,6 +47,10 @@ def load_matrix_if_any(path: Path | None) -> Matrix:
     """For what also works without one: then a matrix with a `cpu` lane and no checks."""
     if matrix_path(path) != DEFAULT_PATH or path or DEFAULT_PATH.exists():
         return load_matrix(path)
+    return empty_matrix()
+
+
+def empty_matrix() -> Matrix:
     settings = MatrixFile.model_construct(version=1, lanes={"cpu": Lane(vendor="cpu")}, checks={})
     return Matrix(DEFAULT_PATH, settings, {}, {}, [])
 
@@ -73,6 +77,10 @@ def _kind_of(file: YamlFile, name: str, entry: dict[str, Any]) -> type[Check]:
 
 
 def _check_lanes(file: YamlFile, settings: MatrixFile, name: str, check: Check) -> None:
+    for lane_name in check.repeat if isinstance(check.repeat, dict) else ():
+        if lane_name not in check.lanes:
+            cause = f'check "{name}" does not run on "{lane_name}"{suggestion(lane_name, check.lanes)}'
+            raise file.error(("checks", name, "repeat", lane_name), cause)
     for index, lane_name in enumerate(check.lanes):
         keys = ("checks", name, "lanes", index)
         lane = settings.lanes.get(lane_name)
