@@ -6,7 +6,7 @@ from pathlib import Path
 from flaky_tracker.records import now
 from flaky_tracker.renames import load_renames
 from flaky_tracker.states.commit_order import git_ranks, known_repository
-from flaky_tracker.states.history import arrange
+from flaky_tracker.states.history import History, arrange
 from flaky_tracker.states.hosts import survey_hosts
 from flaky_tracker.states.results import WORST_FIRST, Difference, Survey
 from flaky_tracker.states.rows import judge_cell
@@ -26,6 +26,18 @@ def survey(
     recent: int = 30,
 ) -> Survey:
     """With `as_of`, later attempts are not seen. Each row lists its last `recent` attempts."""
+    return examine(store, as_of=as_of, branch=branch, repo=repo, recent=recent)[0]
+
+
+def examine(
+    store: Store,
+    *,
+    as_of: datetime | None = None,
+    branch: str | None = None,
+    repo: Path | None = None,
+    recent: int = 30,
+) -> tuple[Survey, History]:
+    """A survey, with the ordered attempts that it was judged from, for charts."""
     problems: list[InputError] = []
     columns = store.columns()
     if as_of is not None:
@@ -44,7 +56,7 @@ def survey(
     ]
     cuts = [cut for cell in cells for cut in cell.cuts]
     hosts, suspects = survey_hosts(history, cuts, as_of.timestamp())
-    return Survey(
+    found = Survey(
         as_of=as_of,
         branches=branches,
         commit_order="git" if ranks else "time",
@@ -55,3 +67,4 @@ def survey(
         left_out=history.left_out,
         warnings=[str(problem) for problem in (*store.problems, *problems)],
     )
+    return found, history
