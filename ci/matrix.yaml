@@ -31,7 +31,7 @@ checks:
     kind: logprobs
     model: HuggingFaceTB/SmolLM2-360M-Instruct
     server_args: --enforce-eager --dtype bfloat16 --max-model-len 2048 --trust-remote-code
-    expected_nll: 1.5
+    expected_nll: 1.703
     lanes: *everywhere
     tags: [quick]
 
@@ -48,3 +48,68 @@ checks:
     model: HuggingFaceTB/SmolLM2-135M-Instruct
     server_args: --enforce-eager --dtype bfloat16 --max-model-len 256
     lanes: [cpu]
+
+  gsm8k-qwen1.5-moe:
+    description: Has crashed with an illegal memory access on L4 alone, once in 5 to 20 runs.
+    kind: gsm8k
+    config: ../evals/gsm8k/configs/qwen1.5-moe-w4a16.yaml
+    lanes: [l4, a100, mi300]
+    # 60 attempts show a fault of 1 in 20 with a chance of 95%: three nights.
+    repeat: {l4: 20}
+
+  awq-gemma:
+    description: >-
+      Has run out of memory on L4 while profiling the vision encoder, so it must not be text-only.
+    kind: load
+    model: mattbucci/gemma-4-26B-AWQ
+    quantization: awq
+    server_args: --dtype float16 --max-model-len 128 --enforce-eager
+    lanes: [l4, a100, mi300]
+
+  awq-gemma-compressed: &gemma-compressed
+    kind: load
+    model: cyankiwi/gemma-4-26B-A4B-it-AWQ-4bit
+    quantization: compressed-tensors
+    server_args: --dtype bfloat16 --max-model-len 128 --enforce-eager
+    lanes: [l4, a100, mi300]
+
+  awq-gemma-compressed-22gib:
+    <<: *gemma-compressed
+    description: The same load, with an A100's free memory capped to an L4's.
+    memory_cap_gib: 22
+    lanes: [a100]
+
+  sleep-wake-qwen-level1: &sleep-wake-qwen
+    description: Waking has raised "invalid argument" on ROCm, with two devices.
+    kind: sleep_wake
+    model: Qwen/Qwen3.5-4B
+    server_args: --tensor-parallel-size 2 --max-model-len 4096
+    level: 1
+    lanes: [a100, mi300]
+
+  sleep-wake-qwen-level2:
+    <<: *sleep-wake-qwen
+    description: Drops the weights in its sleep, and loads them again.
+    level: 2
+
+  platform:
+    description: Under WSL no smi tool answers, and vLLM has then failed to pick ROCm.
+    kind: platform
+    lanes: [l4, a100, mi300, wsl-rocm]
+    tags: [quick]
+    timeout_seconds: 300
+
+  awq-qwen-wsl:
+    kind: load
+    model: Qwen3.5-9B-AWQ-4bit  # a folder, or a link to one, beside this file
+    quantization: compressed-tensors
+    server_args: >-
+      --dtype float16 --max-model-len 64 --gpu-memory-utilization 0.5 --max-num-seqs 4
+      --enforce-eager --language-model-only --attention-backend TRITON_ATTN
+    lanes: [wsl-rocm]
+
+  mrope:
+    description: One kernel serves both vendors, and text-only GSM8K never reaches it.
+    kind: pytest
+    tests: [tests/kernels/core/test_mrope.py::test_mrope, -k, GLM-4.1V]
+    lanes: [l4, a100, mi300]

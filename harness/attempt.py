@@ -7,6 +7,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from flaky_tracker.records import UNKNOWN_COMMIT, Attempt, EngineUse, Step, new_attempt_id, now
+from harness.cases import case_attempt
 from harness.checks.context import CheckFailedError, Context, Evidence, NotApplicableError
 from harness.engine.build import commit_of
 from harness.execution import Execution
@@ -39,13 +40,17 @@ def run_attempt(job: Job, worker: Worker, attempt_id: str | None = None) -> Atte
         log_folder=worker.bundle.log_folder(attempt_id),
         evidence=Evidence(notes=list(prepared.inputs.notes)),
         progress=lambda done, total: worker.report(Event(job.label, "running", done, total)),
+        hardware=worker.host.hardware,
+        baseline=prepared.baseline,
         build=prepared.build,
     )
     execution = Execution(job, prepared, worker, context)
     ending = _execute(job, prepared, execution, worker, context)
     attempt = _record(job, prepared, worker, context, execution.engine, ending, started_at)
     attempt = replace(attempt, id=attempt_id, duration_seconds=round(time.monotonic() - started, 3))
-    worker.bundle.append([attempt], durable=worker.durable)
+    masker = Masker(context.environment, context.evidence.command)
+    cases = [case_attempt(attempt, case, masker) for case in context.evidence.cases]
+    worker.bundle.append([*cases, attempt], durable=worker.durable)
     worker.report(Event(job.label, f"{attempt.outcome}: {attempt.message}", finished=True))
     return attempt
 

@@ -91,15 +91,32 @@ class Execution:
             context.connection = Client(spec.url, request.model, key)
             _require_reachable(context.connection)
         else:
+            request = self._cap_memory(request)
             server = context.server = self._holdings.server or self._start_server(request)
             context.environment, context.evidence.command = server.environment, server.command
             if not is_shared:
                 with self._phase("startup", "starting the engine"):
                     self._await_ready(server, request.startup_seconds)
             context.connection = server.client()
+            if (headroom := server.log_facts.headroom_gib) is not None:
+                context.evidence.measure(headroom_gib=headroom)
         if version is None:
             version = reported_version(context.client)
             self.engine = EngineUse(kind=spec.kind, version=version, source=source, fresh=fresh)
+
+    def _cap_memory(self, request: ServerRequest) -> ServerRequest:
+        job, context, build = self._job, self._context, self._prepared.build
+        cap, lease = job.check.memory_cap(), context.lease
+        if cap is None or lease is None or not cap.applies(job.vendor, lease):
+            return request
+        context.evidence.notes.append(cap.note())
+        if self._holdings.ballast is None:
+            with self._phase("ballast", "capping the device's memory"):
+                python, log = build.python if build else None, context.log_path("cap.log")
+                self._holdings.ballast = cap.hold(
+                    job.vendor, lease, python, context.environment, log
+                )
+        return cap.scale(request, job.vendor, lease)
 
     def _start_server(self, request: ServerRequest) -> Server:
         job, context, port = self._job, self._context, free_port()
@@ -167,6 +184,8 @@ class Execution:
         server = self._context.server
         if server and server.process.log.error:
             raise server.process.log.error
+        if self._holdings.ballast and self._holdings.ballast.wait(0) is not None:
+            raise InfraError("the ballast ended early, so the memory was no longer capped")
 
     @contextmanager
     def _phase(self, name: str, shown_as: str | None) -> Iterator[None]:

@@ -30,6 +30,7 @@ class Job:
     # Where a hunt's build is to be found, and the like. It is no part of the configuration.
     environment: Mapping[str, str] = field(default_factory=dict)
     place: tuple[str, int] | None = None  # the file and line that errors name
+    baseline: Path | None = None  # where its baseline is, if it has one; no part of the config
 
     @property
     def label(self) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from flaky_tracker.bundle import Bundle, Plan
+from harness.engine.process import GuardedProcess
 from harness.engine.server import Server
 from harness.hardware.host import Host
 from harness.hardware.leases import Lease
@@ -17,16 +18,19 @@ class Holdings:
 
     lease: Lease | None = None
     server: Server | None = None
+    ballast: GuardedProcess | None = None
     shared_as: str | None = None  # `Job.shared_server`
 
     def release(self) -> None:
         try:
             if self.server:
                 self.server.stop()
+            if self.ballast:
+                self.ballast.stop()
         finally:
             if self.lease:
                 self.lease.release()
-            self.lease = self.server = self.shared_as = None
+            self.lease = self.server = self.ballast = self.shared_as = None
 
 
 @dataclass

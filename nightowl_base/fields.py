@@ -25,7 +25,7 @@ def _split_as_a_shell(value: Any) -> Any:
     return [] if value is None else value
 
 
-def _not_a_percentage(value: Any) -> Any:
+def not_a_percentage(value: Any) -> Any:
     try:
         number = float(str(value).removesuffix("%"))
     except ValueError:
@@ -44,5 +44,5 @@ Environment = Annotated[
     dict[Annotated[str, Field(pattern=r"^[^=\x00]+$")], Word],
     BeforeValidator(lambda value: {} if value is None else value),
 ]
-Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(_not_a_percentage)]
+Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(not_a_percentage)]
 Seconds = Annotated[float, Field(gt=0, le=30 * 24 * 3600)]

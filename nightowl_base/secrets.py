@@ -12,6 +12,11 @@ _SECRET_NAME = re.compile(
     r"|authorization|cookie|webhook|dsn|pat)(?:$|[_-](?!(?:file|path|dir|sock|id)$))|password$",
     re.IGNORECASE,
 )
+# Tokens that can be told by their look, for text from a job whose environment is unknown.
+_TOKENS = re.compile(
+    r"\b(?:hf_[A-Za-z]{30,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|bk[a-z]{2,3}_[\w.-]{30,}"
+    r"|sk-[\w-]{30,}|xox[a-z]-[\w-]{20,}|AKIA[0-9A-Z]{16})|(?<=Bearer )[\w.~+/=-]{16,}"
+)
 _URL_CREDENTIALS = re.compile(r"(?<=://)([^/@\s]{1,512})(?=@)")
 
 
@@ -50,7 +55,8 @@ class Masker:
     def text(self, text: str) -> str:
         for secret in self.secrets:
             text = text.replace(secret, MASK)
-        return _URL_CREDENTIALS.sub(MASK, text)
+        text = _TOKENS.sub(MASK, text)
+        return _URL_CREDENTIALS.sub(MASK, text) if "@" in text else text
 
     def environment(self, environment: Mapping[str, str]) -> dict[str, str]:
         return {

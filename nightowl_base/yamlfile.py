@@ -128,10 +128,11 @@ def _refuse_repeated_keys(node: yaml.Node, path: Path, visited: set[int]) -> Non
 
 def _explain(problem: ErrorDetails, place: Keys, model: type[BaseModel]) -> str:
     def dotted(keys: Keys) -> str:
-        return ".".join(str(key) for key in keys if key != "[key]") or "the file"
+        # What stands in brackets is pydantic's, such as the arm of a union, and not in the file.
+        return ".".join(str(key) for key in keys if not str(key).startswith("[")) or "the file"
 
     if problem["type"] == "extra_forbidden":
-        hint = suggestion(str(place[-1]), _keys_beside(model, problem["loc"]))
+        hint = suggestion(str(place[-1]), keys_beside(model, problem["loc"]))
         return f'{dotted(place[:-1])} has the unknown key "{place[-1]}"{hint}'
     if problem["type"] == "missing":
         return f'{dotted(place[:-1])} needs the key "{place[-1]}"'
@@ -143,7 +144,7 @@ def _explain(problem: ErrorDetails, place: Keys, model: type[BaseModel]) -> str:
     return f"{dotted(place)} is {repr(problem['input'])[:60]}, but {wanted[0].lower()}{wanted[1:]}"
 
 
-def _keys_beside(model: type[BaseModel], place: Keys) -> list[str]:
+def keys_beside(model: type[BaseModel], place: Keys) -> list[str]:
     """The keys that are allowed in the mapping that holds `place`."""
     root = model.model_json_schema()
 

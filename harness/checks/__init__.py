@@ -3,14 +3,22 @@
 from harness.checks.base import Check
 from harness.checks.command import CommandCheck
 from harness.checks.gsm8k import Gsm8kCheck
+from harness.checks.lm_eval import LmEvalCheck
 from harness.checks.load import LoadCheck
 from harness.checks.logprobs import LogprobsCheck
+from harness.checks.platform import PlatformCheck
+from harness.checks.pytest_suite import PytestCheck
 from harness.checks.sleep_wake import SleepWakeCheck
+from harness.checks.throughput import ThroughputCheck
 
 KINDS: dict[str, type[Check]] = {
     "gsm8k": Gsm8kCheck,
+    "lm_eval": LmEvalCheck,
     "logprobs": LogprobsCheck,
     "load": LoadCheck,
     "sleep_wake": SleepWakeCheck,
+    "platform": PlatformCheck,
+    "throughput": ThroughputCheck,
+    "pytest": PytestCheck,
     "command": CommandCheck,
 }

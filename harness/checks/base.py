@@ -3,20 +3,27 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
 
 from flaky_tracker.records import Identity
 from harness.checks.context import Context
 from harness.engine.build import Build
 from harness.engine.cached import Progress
 from harness.engine.launch import ServerRequest
+from harness.engine.memory_cap import MemoryCap
 from harness.engine.spec import EngineSpec
 from nightowl_base.fields import Arguments, Environment, Seconds, Word
 from nightowl_base.yamlfile import Keys, YamlFile
 
 MAX_REPEAT = 10_000
+Count = Annotated[int, Field(ge=1, le=MAX_REPEAT)]
+# One number for every lane, or a number for each lane that differs from 1.
+Repeats = Annotated[
+    Annotated[Count, Tag("[number]")] | Annotated[dict[Word, Count], Tag("[by lane]")],
+    Discriminator(lambda value: "[by lane]" if isinstance(value, dict) else "[number]"),
+]
 
 
 @dataclass(frozen=True)
@@ -45,7 +52,7 @@ class Check(BaseModel):
     tags: list[Word] = []
     on_request: bool = False  # runs only when it, or one of its tags, is named
     skip: str | None = Field(default=None, min_length=1)  # the reason
-    repeat: int = Field(default=1, ge=1, le=MAX_REPEAT)
+    repeat: Repeats = 1
     timeout_seconds: Seconds | None = None
     devices: int | None = Field(default=None, ge=0)
     env: Environment = {}
@@ -56,9 +63,18 @@ class Check(BaseModel):
         """The entry with the files that it names read in. A list file makes several checks."""
         return [Variant(entry=entry)]
 
+    def repeats_on(self, lane: str) -> int:
+        return self.repeat if isinstance(self.repeat, int) else self.repeat.get(lane, 1)
+
     def inputs(self, vendor: str) -> Inputs:
         """Load and validate the data. It is called before any engine starts."""
         return Inputs()
+
+    def install(self, progress: Progress) -> None:
+        """Put the check's own tools into the cache. It is called before any engine starts."""
+
+    def skip_reason(self, vendor: str, architecture: str | None) -> str | None:
+        return None
 
     def server(self, vendor: str) -> ServerRequest | None:
         return None
@@ -78,8 +94,7 @@ class Check(BaseModel):
             return self.devices
         return request.device_count() if request else 1
 
-    def memory_cap(self) -> float | None:
-        """The GiB that are left free on each device while the engine runs; None for all."""
+    def memory_cap(self) -> MemoryCap | None:
         return None
 
     @abstractmethod
@@ -102,9 +117,11 @@ class ServerCheck(Check):
     server_args: Arguments = []
     fresh_engine: bool | None = None
     memory_cap_gib: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    # On the cpu lane, this much of the host's memory counts as the engine's device.
+    host_memory_gib: float | None = Field(default=None, gt=0, allow_inf_nan=False)
 
-    def memory_cap(self) -> float | None:
-        return self.memory_cap_gib
+    def memory_cap(self) -> MemoryCap | None:
+        return MemoryCap(self.memory_cap_gib, self.host_memory_gib) if self.memory_cap_gib else None
 
 
 class ModelCheck(ServerCheck):

@@ -22,8 +22,7 @@ class CommandCheck(Check):
         return ENGINE_PYTHON in self.command
 
     def run(self, context: Context) -> str:
-        python = str(context.build.python) if context.build else ENGINE_PYTHON
-        command = [python if word == ENGINE_PYTHON else word for word in self.command]
+        command = [str(context.engine_python) if w == ENGINE_PYTHON else w for w in self.command]
         context.evidence.command = command
         status = context.run_process(command, "output.log")
         context.evidence.measure(exit_status=status)

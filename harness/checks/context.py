@@ -5,16 +5,20 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from evals.client import Client
 from flaky_tracker.records import Step
+from harness.baselines.files import Baseline
 from harness.engine.build import Build
 from harness.engine.log_capture import MAX_LOG_BYTES
 from harness.engine.process import GuardedProcess
 from harness.engine.server import Server
 from harness.hardware.leases import Lease
 from nightowl_base.textfile import MIB
+
+if TYPE_CHECKING:
+    from flaky_tracker.importers.recording import RecordedCase
 
 
 class CheckFailedError(Exception):
@@ -52,6 +56,7 @@ class Evidence:
     notes: list[str] = field(default_factory=list)
     logs: dict[str, Path] = field(default_factory=dict)
     command: list[str] = field(default_factory=list)
+    cases: Sequence["RecordedCase"] = ()  # each is recorded as an attempt of its own
 
     def measure(self, **metrics: float) -> None:
         # JSON has no infinity and no NaN.
@@ -78,6 +83,8 @@ class Context:
     log_folder: Path
     evidence: Evidence
     progress: Callable[[int, int], None]  # done, of how many
+    hardware: str = ""  # what decides the speed
+    baseline: Baseline | None = None
     build: Build | None = None
     lease: Lease | None = None
     server: Server | None = None  # None also for a server that someone else started
@@ -88,6 +95,12 @@ class Context:
     def client(self) -> Client:
         assert self.connection is not None, "only a check that asks for a server has a client"
         return self.connection
+
+    @property
+    def engine_python(self) -> Path:
+        python = self.build.python if self.build else None
+        assert python is not None, "only a check that says that it needs it has the Python"
+        return python
 
     def log_path(self, file_name: str) -> Path:
         """A file that is kept with the attempt, under its name less the suffix."""

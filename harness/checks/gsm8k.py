@@ -1,11 +1,15 @@
 """`kind: gsm8k`: accuracy on grade-school maths, by vLLM's own prompt, scoring and pass rule."""
 
 import functools
-from typing import Any, Literal
+import itertools
+from contextlib import closing
+from typing import ClassVar, Literal
 
 import msgspec
 
-from evals.gsm8k.config import Gsm8kConfig, read_config
+from evals.gates.measurement import Measurement, Reference, Terms
+from evals.gates.paired import PairedTest, seeded_order
+from evals.gsm8k.config import Gsm8kConfig
 from evals.gsm8k.dataset import Dataset
 from evals.gsm8k.questions import Answer, ask
 from evals.gsm8k.scoring import passes
@@ -13,16 +17,23 @@ from evals.gsm8k.sources import load_gsm8k
 from evals.gsm8k.word_problems import word_problems
 from evals.speculation import acceptance_length
 from flaky_tracker.records import Identity
-from harness.checks.base import Inputs, ServerCheck, Variant
+from harness.checks.base import Inputs
+from harness.checks.config_check import ConfigCheck
 from harness.checks.context import Context
+from harness.checks.gating import Gate, judge_paired, measure_accuracy, terms_of
 from harness.engine.launch import ServerRequest
 from nightowl_base.errors import InfraError, InputError
-from nightowl_base.intervals import describe_rate, wilson_interval
-from nightowl_base.yamlfile import Keys, YamlFile, load_yaml
+from nightowl_base.intervals import describe_rate
+
+_SCORE = "accuracy"
+_DECIDES_THE_ANSWERS = (
+    *("num_fewshot", "gen_prefix", "max_tokens", "temperature"),
+    *("use_chat_completions", "fewshot_as_multiturn"),
+)
 
 
 @functools.cache
-def _dataset(vendor: str) -> Dataset:
+def dataset_for(vendor: str) -> Dataset:
     try:
         return load_gsm8k()
     except InfraError as error:
@@ -32,22 +43,14 @@ def _dataset(vendor: str) -> Dataset:
         return word_problems(why=str(error))
 
 
-class Gsm8kCheck(ServerCheck):
+class Gsm8kCheck(ConfigCheck):
+    CONFIG: ClassVar[type[Gsm8kConfig]] = Gsm8kConfig
+
     kind: Literal["gsm8k"]
     config: Gsm8kConfig  # in the matrix, the path of a file
 
-    @classmethod
-    def read_files(cls, entry: dict[str, Any], matrix: YamlFile, keys: Keys) -> list[Variant]:
-        if not isinstance(entry.get("config"), str):
-            return [Variant(entry=entry)]
-        path = matrix.path.parent / entry["config"]
-        if not path.is_file():
-            raise matrix.error([*keys, "config"], f"there is no config file {path}")
-        config, warnings = read_config(load_yaml(path))
-        return [Variant(entry=entry | {"config": config}, warnings=warnings)]
-
     def inputs(self, vendor: str) -> Inputs:
-        config, dataset = self.config, _dataset(vendor)
+        config, dataset = self.config, dataset_for(vendor)
         for key, wanted, rows, part in (
             ("num_questions", config.num_questions, dataset.test, "test"),
             ("num_fewshot", config.num_fewshot, dataset.train, "training"),
@@ -60,7 +63,8 @@ class Gsm8kCheck(ServerCheck):
         if passes(0, 1, config.accuracy_threshold, config.tolerance):
             notes.append(
                 f"This accuracy gate cannot fail: its threshold {config.accuracy_threshold:g} is "
-                f"within its tolerance {config.tolerance:g} of zero. Only crashes are caught."
+                f"within its tolerance {config.tolerance:g} of zero. Without a baseline, only "
+                "crashes are caught."
             )
         identity = Identity(dataset.name, dataset.revision)
         return Inputs(dataset=identity, seed=config.seed, notes=notes)
@@ -74,35 +78,66 @@ class Gsm8kCheck(ServerCheck):
         )
 
     def run(self, context: Context) -> str:
-        answers = self._ask_all(context)
-        correct, questions = sum(answer.correct for answer in answers), len(answers)
-        low, high = wilson_interval(correct, questions)
+        planned = self.config.num_questions
+        gate = Gate(context, self._terms(context), {_SCORE: [str(i) for i in range(planned)]})
+        test = PairedTest()
+        answers = self._ask(context, gate.reference, test)
+        grades = {_SCORE: [answer.grade() for answer in answers]}
+        measure_accuracy(context, grades[_SCORE])
         context.evidence.measure(
-            accuracy=correct / questions,
-            correct=correct,
-            questions=questions,
-            accuracy_low=low,
-            accuracy_high=high,
             invalid=sum(answer.extracted is None for answer in answers),
             output_tokens=sum(answer.tokens for answer in answers),
         )
+        correct, questions = sum(answer.correct for answer in answers), len(answers)
         result = f"{correct} of {questions} correct ({describe_rate(correct, questions)})"
+        stopped = against_baseline = ""
+        if questions == planned:
+            gate.keep(Measurement(terms=gate.terms, grades=grades))
+        else:
+            context.evidence.measure(stopped_early=1)
+            context.evidence.notes.append("A run that stops on a drop tends to overstate its size.")
+            stopped = f"; stopped after {questions:,} of {planned:,} questions"
+        if gate.reference:
+            against_baseline = judge_paired(
+                context, gate.reference, grades, {_SCORE: test}, stopped
+            )
         self._judge_accuracy(context, correct, questions, result)
         self._judge_speculation(context)
-        return result
+        gate.require_comparable()
+        return ", ".join(filter(None, [result, against_baseline]))
 
-    def _ask_all(self, context: Context) -> list[Answer]:
-        config = self.config
+    def _terms(self, context: Context) -> Terms:
+        dataset = dataset_for(context.vendor)
+        settings = self.config.model_dump(include=set(_DECIDES_THE_ANSWERS))
+        identity = Identity(dataset.name, dataset.revision)
+        return terms_of(context, self.kind, self.server(context.vendor), identity, **settings)
+
+    def _ask(self, context: Context, reference: Reference | None, test: PairedTest) -> list[Answer]:
+        """All the answers by row, or those up to the one that made a drop clear."""
+        config, dataset = self.config, dataset_for(context.vendor)
         timeout = config.request_timeout(on_rocm=context.vendor == "amd")
-        indexes = range(config.num_questions)
+        indexes = seeded_order(range(config.num_questions), config.seed)
+        completed = itertools.count()
+
+        def count_one() -> None:
+            if not context.ended.is_set():
+                context.progress(next(completed), len(indexes))
+
+        count_one()
         answers: list[Answer] = []
-        context.progress(0, len(indexes))
-        with context.log_path("questions.jsonl").open("wb") as records:
-            for answer in ask(context.client, config, _dataset(context.vendor), indexes, timeout):
+        with (
+            context.log_path("questions.jsonl").open("wb") as records,
+            closing(ask(context.client, config, dataset, indexes, timeout, count_one)) as arriving,
+        ):
+            for answer in arriving:
                 records.write(msgspec.json.encode(answer) + b"\n")
                 answers.append(answer)
-                context.progress(len(answers), len(indexes))
-        return answers
+                if reference:
+                    pinned = reference.questions[_SCORE][str(answer.index)]
+                    test.add(answer.correct, pinned.correct / reference.attempts)
+                if test.clear_after:
+                    break
+        return sorted(answers, key=lambda answer: answer.index)
 
     def _judge_accuracy(self, context: Context, correct: int, questions: int, result: str) -> None:
         threshold, tolerance = self.config.accuracy_threshold, self.config.tolerance

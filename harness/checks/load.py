@@ -16,12 +16,9 @@ from harness.checks.base import Inputs, ModelCheck
 from harness.checks.context import Context
 from harness.engine.build import Build
 from harness.engine.cached import Progress, Workshop, build_once
-from harness.engine.launch import ServerRequest
+from harness.engine.launch import ServerRequest, option_value
+from harness.engine.log_facts import LogFacts
 from nightowl_base.cache import cache_folder
-
-# vLLM logs the method in its config, and most methods log the kernel that they chose.
-_METHOD = re.compile(r"Initializing a .*? engine .*?\bquantization=([\w.-]+)")
-_KERNEL = re.compile(r"Using (\w+Kernel) for \w+")
 
 
 class LoadCheck(ModelCheck):
@@ -58,7 +55,9 @@ class LoadCheck(ModelCheck):
         )
 
     def run(self, context: Context) -> str:
-        loaded = self._verify_method(context)
+        facts = context.server.log_facts if context.server else LogFacts()
+        loaded = self._verify_method(context, facts)
+        self._verify_attention(context, facts)
         self._verify_generation(context)
         nll = mean_nll(score_texts(context.client, texts.SHORT_TEXTS))
         context.evidence.measure(nll=nll)
@@ -70,22 +69,31 @@ class LoadCheck(ModelCheck):
         context.evidence.verified("numerically sane", detail)
         return f"{loaded} and generated; {detail}"
 
-    def _verify_method(self, context: Context) -> str:
+    def _verify_method(self, context: Context, facts: LogFacts) -> str:
         wanted = self.quantization or self.convert_to
         if wanted is None:
             return "loaded"
-        log = context.server.first_log.read_text(errors="replace") if context.server else ""
-        method, kernel = _METHOD.search(log), _KERNEL.search(log)
+        method, kernel = facts.quantization, facts.kernel
         step, title = "quantized path", f"the engine did not load the model as {wanted}"
         if method is None:
             detail = "its log does not say which method it used; vLLM does at level INFO"
             context.evidence.fail(step, "weight_loading", title, detail)
         # vLLM names AWQ by its kernel: awq, awq_marlin, auto_awq.
-        if wanted.casefold().replace("_", "-") not in method[1].casefold().replace("_", "-"):
-            context.evidence.fail(step, "weight_loading", title, f"it used {method[1]}")
-        used = f"{method[1]} ({kernel[1]})" if kernel else method[1]
+        if wanted.casefold().replace("_", "-") not in method.casefold().replace("_", "-"):
+            context.evidence.fail(step, "weight_loading", title, f"it used {method}")
+        used = f"{method} ({kernel})" if kernel else method
         context.evidence.verified(step, f"the engine's log names {used}")
         return f"loaded as {used}"
+
+    def _verify_attention(self, context: Context, facts: LogFacts) -> None:
+        wanted = option_value(self.server_args, "--attention-backend")
+        if wanted is None:
+            return
+        detail = f"the engine's log names {', '.join(facts.attention_backends) or 'none'}"
+        if wanted.upper() not in facts.attention_backends:
+            title = f"the engine did not use the attention back end {wanted}"
+            context.evidence.fail("attention back end", "platform_detection", title, detail)
+        context.evidence.verified("attention back end", detail)
 
     def _verify_generation(self, context: Context) -> None:
         generated = [

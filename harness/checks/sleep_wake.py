@@ -14,6 +14,8 @@ from flaky_tracker.records import Identity
 from harness.checks.base import Inputs, ModelCheck
 from harness.checks.context import Context
 from harness.engine.launch import ServerRequest
+from harness.engine.memory_cap import ballast_for
+from nightowl_base.errors import InfraError
 
 _GENERATED_TOKENS = 16
 _CACHE_RESET_SECONDS = 10
@@ -83,7 +85,25 @@ class SleepWakeCheck(ModelCheck):
         context.evidence.verified(step, "/is_sleeping says so")
 
     def _verify_memory_freed(self, context: Context, step: str) -> None:
-        context.evidence.not_verified(step, "vLLM's CPU back end releases no memory in its sleep")
+        python = context.build.python if context.build else None
+        report_path = context.log_folder / "ballast.json"
+        tree = context.server.process.guardian_pid if context.server else None
+        ballast = ballast_for(context.vendor, python, report_path, self.host_memory_gib, tree)
+        if ballast is None:
+            on_cpu = "vLLM's CPU back end releases no memory in its sleep"
+            on_gpu = "taking the memory needs the engine's Python"
+            context.evidence.not_verified(step, on_cpu if context.vendor == "cpu" else on_gpu)
+            return
+        report_path.unlink(missing_ok=True)
+        context.run_process(ballast.take_command(), "ballast.txt")
+        report = ballast.read_report()
+        if report and report.status == "out_of_memory":
+            title = "the sleeping engine did not free its memory"
+            context.evidence.fail(step, "out_of_memory", title, report.message)
+        if report is None or report.status != "ok":
+            cause = report.message if report else "it ended without a report"
+            raise InfraError(f"the ballast could not try the freed memory: {cause}")
+        context.evidence.verified(step, f"another process {report.message}")
 
     def _wake(self, context: Context, step: str) -> None:
         client = context.client

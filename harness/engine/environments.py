@@ -31,9 +31,14 @@ def create_environment(workshop: Workshop, needs_gib: float, python: str = sys.e
     _uv(workshop, "making an environment", ["venv", "--python", python, str(workshop.folder)])
 
 
-def install_packages(workshop: Workshop, doing: str, arguments: Sequence[str]) -> None:
+def install_packages(
+    workshop: Workshop, doing: str, arguments: Sequence[str], only_index: str | None = None
+) -> None:
     target = ["--python", str(python_in(workshop.folder))]
-    _uv(workshop, doing, ["pip", "install", *target, *pip_settings_for_uv(), *arguments])
+    indexes = (
+        ["--no-config", "--default-index", only_index] if only_index else pip_settings_for_uv()
+    )
+    _uv(workshop, doing, ["pip", "install", *target, *indexes, *arguments])
 
 
 def _uv(workshop: Workshop, doing: str, arguments: list[str]) -> None:

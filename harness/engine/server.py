@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -9,6 +10,7 @@ import msgspec
 from evals.client import Client, RequestError
 from evals.completions import complete
 from harness.engine.launch import LOOPBACK, option_value
+from harness.engine.log_facts import LogFacts, read_log_facts
 from harness.engine.process import GuardedProcess, describe_exit
 from harness.engine.tree_watch import TreeWatch
 
@@ -55,6 +57,11 @@ class Server:
         self._tree = TreeWatch(self.process.guardian_pid)
         self._next_look = 0.0
         self._is_ready = False
+
+    @cached_property
+    def log_facts(self) -> LogFacts:
+        """Ask once the server is ready."""
+        return read_log_facts(self.first_log)
 
     def client(self) -> Client:
         return Client(self._url, self._model, self._key)

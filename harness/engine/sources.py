@@ -1,8 +1,9 @@
 """Where engine builds come from. Each address is a default that a mirror can replace."""
 
 import os
+import re
 
-from nightowl_base.errors import InputError, suggestion
+from nightowl_base.errors import InfraError, InputError, suggestion
 
 VLLM_VERSION = "0.32.0"
 
@@ -33,15 +34,35 @@ def wanted_source(given: str | None = None) -> str:
     return source
 
 
+def makers_index(vendor: str, reference: str) -> str:
+    """The index that has vLLM's own wheel of a release or a commit. Raises if it does not."""
+    index = f"{vllm_wheels_url()}/{reference}" + ("/cpu" if vendor == "cpu" else "")
+    if vendor == "amd":
+        index = f"{vllm_wheels_url()}/rocm/{reference}"
+        listed = re.search(r"rocm\d+", _page(f"{index}/") or "")
+        index += f"/{os.environ.get('NIGHTOWL_ROCM_VARIANT') or (listed[0] if listed else '')}"
+    if not is_reachable(index, "vllm"):
+        raise InfraError(
+            f"there is no wheel of vLLM at {index}, or it cannot be reached; "
+            "set NIGHTOWL_VLLM_WHEELS_URL to a mirror, or name your own with NIGHTOWL_ENGINE",
+            "download",
+        )
+    return index
+
+
 def is_reachable(index_url: str, package: str) -> bool:
     """Whether that index lists the package."""
+    return _page(f"{index_url}/{package}/") is not None
+
+
+def _page(url: str) -> str | None:
     import requests
 
     try:
-        with requests.get(f"{index_url}/{package}/", timeout=10, stream=True) as response:
-            return response.ok
+        response = requests.get(url, timeout=10)
     except requests.RequestException:
-        return False
+        return None
+    return response.text if response.ok else None
 
 
 def pip_settings_for_uv() -> list[str]:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
+from harness.baselines.files import baseline_path
 from harness.checks.base import ServerCheck
 from harness.engine.build import find_program
 from harness.engine.resolve import with_users_engine
@@ -35,6 +36,8 @@ def job_for(matrix: Matrix, name: str, lane: str, users_engine: str | None = Non
         raise InputError(f'has no check "{name}"{suggestion(name, matrix.checks)}', matrix.path)
     check = matrix.checks[name]
     elsewhere = f"it runs on {', '.join(check.lanes)}, and this is {lane}"
+    architecture = matrix.lanes[lane].architecture if lane in matrix.lanes else None
+    unfit = check.skip_reason(matrix.vendor_of(lane), architecture)
     fresh = check.fresh_engine if isinstance(check, ServerCheck) else None
     return Job(
         name=name,
@@ -43,8 +46,11 @@ def job_for(matrix: Matrix, name: str, lane: str, users_engine: str | None = Non
         vendor=matrix.vendor_of(lane),
         folder=matrix.folder,
         engine=with_users_engine(matrix.engine_of(check, lane), users_engine),
-        fresh_engine=(check.WANTS_FRESH_ENGINE or check.repeat > 1) if fresh is None else fresh,
-        skip=check.skip or (None if lane in check.lanes else elsewhere),
+        fresh_engine=(check.WANTS_FRESH_ENGINE or check.repeats_on(lane) > 1)
+        if fresh is None
+        else fresh,
+        skip=check.skip or (unfit if lane in check.lanes else elsewhere),
+        baseline=baseline_path(matrix.path, name, lane),
         place=(str(matrix.path), matrix.lines[name]),
     )
 
@@ -68,7 +74,7 @@ def with_repeats(jobs: Sequence[Job]) -> list[Job]:
     """Each job as often as its check asks, and jobs that can share a server next to each other."""
     groups: dict[object, list[Job]] = {}
     for job in jobs:
-        repeats = range(1, (1 if job.skip else job.check.repeat) + 1)
+        repeats = range(1, (1 if job.skip else job.check.repeats_on(job.lane)) + 1)
         group = groups.setdefault(job.shared_server or (job.name,), [])
         group += [replace(job, repeat=repeat) for repeat in repeats]
     return [job for group in groups.values() for job in group]

@@ -79,7 +79,9 @@ def _kind_of(file: YamlFile, name: str, entry: dict[str, Any]) -> type[Check]:
 def _check_lanes(file: YamlFile, settings: MatrixFile, name: str, check: Check) -> None:
     for lane_name in check.repeat if isinstance(check.repeat, dict) else ():
         if lane_name not in check.lanes:
-            cause = f'check "{name}" does not run on "{lane_name}"{suggestion(lane_name, check.lanes)}'
+            cause = (
+                f'check "{name}" does not run on "{lane_name}"{suggestion(lane_name, check.lanes)}'
+            )
             raise file.error(("checks", name, "repeat", lane_name), cause)
     for index, lane_name in enumerate(check.lanes):
         keys = ("checks", name, "lanes", index)

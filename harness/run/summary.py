@@ -39,9 +39,14 @@ def _attempt_lines(verdict: Verdict, attempt: Attempt) -> Iterator[str]:
         yield _INDENT + verdict.excuses[attempt.id].sentence
     if attempt.diagnosis and attempt.logs and verdict.bundle:
         diagnosis = attempt.diagnosis
-        log = attempt.logs.get(diagnosis.log or "") or next(iter(attempt.logs.values()))
+        log = attempt.logs.get(diagnosis.log or "") or _own_log(attempt)
         line = f":{diagnosis.line}" if diagnosis.log and diagnosis.line else ""
         yield f"{_INDENT}log: {short_path(verdict.bundle / log)}{line}"
+
+
+def _own_log(attempt: Attempt) -> str:
+    """A gate's evidence is in what the check wrote, and not in the engine's log."""
+    return attempt.logs[min(attempt.logs, key=lambda name: name.startswith("engine"))]
 
 
 def short_path(path: Path) -> str:

@@ -41,6 +41,8 @@ def parse_options():
     parser.add_argument("--last-words", default="", help="logged with the fault")
     parser.add_argument("--nll", type=float, default=2.0)
     parser.add_argument("--sleep-fault", choices=["stays-awake", "stays-asleep", "corrupts"])
+    parser.add_argument("--hold-mib", type=int, default=0, help="memory that it really holds")
+    parser.add_argument("--on-sleep", choices=["frees", "keeps"], default="frees")
     parser.add_argument("--api-key")
     parser.add_argument("--metrics", default="")
     return parser.parse_known_args()[0]
@@ -56,6 +58,7 @@ class Engine:
         self.sleeping = False
         self.healthy = True
         self.worker = None
+        self.memory = b"x" * (options.hold_mib << 20)
 
     def note(self, **event):
         if self.options.journal:
@@ -130,6 +133,8 @@ class Handler(BaseHTTPRequestHandler):
         engine, fault = self.engine, self.engine.options.sleep_fault
         if self.path.startswith("/sleep"):
             engine.sleeping = fault != "stays-awake"
+            if engine.options.on_sleep == "frees":
+                engine.memory = b""
         elif self.path in ("/wake_up", "/wake_up?tags=kv_cache"):
             engine.sleeping = fault == "stays-asleep"
             engine.nll += 0.5 if fault == "corrupts" else 0

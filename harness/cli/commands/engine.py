@@ -23,6 +23,10 @@ def install(
             show_default="$NIGHTOWL_ENGINE_SOURCE, or auto",
         ),
     ] = None,
+    commit: Annotated[
+        str | None,
+        typer.Option(metavar="SHA", help="Install the makers' wheel of this commit, in full."),
+    ] = None,
     matrix: MatrixOption = None,
     home: HomeOption = None,
     as_json: JsonOption = False,
@@ -41,6 +45,7 @@ def install(
             wanted_source(source),
             lambda doing: display.show(Event("engine", doing)),
             display.tell,
+            commit,
         )
     build = build_of_python(python, origin, os.environ)
     if as_json:

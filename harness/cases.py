@@ -1,0 +1,34 @@
+"""The cases of a `pytest` check, each as an attempt of its own."""
+
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from flaky_tracker.diagnosis import diagnose_failure
+from flaky_tracker.importers.recording import RecordedCase
+from flaky_tracker.records import INFRA_KINDS, Attempt
+from nightowl_base.secrets import Masker
+
+
+def case_attempt(whole: Attempt, case: RecordedCase, masker: Masker) -> Attempt:
+    """It is named `CHECK::test`, and replays alone."""
+    outcome, message, diagnosis = case.outcome, masker.text(case.message), None
+    if outcome == "missing":
+        outcome, message, diagnosis = whole.outcome, "pytest ended during it", whole.diagnosis
+    elif outcome == "failed":
+        text = masker.text(f"{case.output}\n{case.message}")
+        diagnosis = replace(diagnose_failure(text, fallback_title="the test failed"), line=None)
+        outcome = "infra" if diagnosis.kind in INFRA_KINDS else outcome
+    return replace(
+        whole,
+        id=f"{whole.id}-{case.id[-8:]}",
+        check=f"{whole.check}::{case.node_id}",
+        outcome=outcome,
+        started_at=datetime.fromtimestamp(case.started, UTC),
+        duration_seconds=case.duration_seconds,
+        config=whole.config | {"tests": [case.node_id]},
+        timings={},
+        metrics={},
+        message=message,
+        diagnosis=diagnosis,
+    )

@@ -1,0 +1,59 @@
+import sys
+
+import pytest
+
+from tests.support.attempts import attempt_of
+
+SUITE = """
+import pytest, vllm
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_kernel(size):
+    assert vllm.BUILT
+    if size == 2:
+        raise RuntimeError("CUDA error: an illegal memory access was encountered")
+
+@pytest.mark.skip(reason="needs a GPU")
+def test_skipped(): ...
+"""
+
+
+@pytest.fixture
+def run_suite(nightowl, tmp_path):
+    """An installed `vllm`, and a checkout whose uncompiled one must not hide it."""
+    for folder, built in (("site/vllm", True), ("checkout/vllm", False), ("checkout/tests", None)):
+        (tmp_path / folder).mkdir(parents=True)
+        (tmp_path / folder / "__init__.py").write_text(f"BUILT = {built}")
+    (tmp_path / "checkout/tests/test_k.py").write_text(SUITE)
+    env = {
+        "PYTHONPATH": str(tmp_path / "site"),
+        "NIGHTOWL_ENGINE_CHECKOUT": str(tmp_path / "checkout"),
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+    }
+
+    def run(tests):
+        check = {"kind": "pytest", "tests": tests, "engine": {"python": sys.executable}}
+        return attempt_of(nightowl, check, env=env)
+
+    return run
+
+
+def test_each_case_is_an_attempt(run_suite):
+    whole, bundle = run_suite("tests/test_k.py")
+
+    assert [(a.check, a.outcome, a.kind) for a in bundle.attempts()] == [
+        ("it::tests/test_k.py::test_kernel[1]", "passed", None),
+        ("it::tests/test_k.py::test_kernel[2]", "failed", "illegal_memory_access"),
+        ("it::tests/test_k.py::test_skipped", "skipped", None),
+        ("it", "failed", "illegal_memory_access"),
+    ]
+    assert len({attempt.id for attempt in bundle.attempts()}) == 4
+    assert "of 3 cases, 1 failed, 1 passed, 1 skipped" in whole.message
+
+
+@pytest.mark.parametrize(
+    ("test", "outcome"),
+    [("test_kernel[1]", "passed"), ("test_skipped", "skipped"), ("gone", "infra")],
+)
+def test_it_passes_only_if_a_case_did(run_suite, test, outcome):
+    assert run_suite([f"tests/test_k.py::{test}"])[0].outcome == outcome

@@ -1,0 +1,40 @@
+import pytest
+
+from tests.support.attempts import attempt_of, steps_of
+from tests.support.engines import model_check
+
+WAKES = {
+    1: ["/wake_up"],
+    2: ["/wake_up?tags=weights", "/collective_rpc", "/wake_up?tags=kv_cache"],
+}
+
+
+@pytest.mark.parametrize("level", [1, 2])
+def test_each_cycle_sleeps_wakes_and_compares(nightowl, tmp_path, journal, level):
+    attempt, _ = attempt_of(nightowl, model_check("sleep_wake", tmp_path, level=level, cycles=2))
+
+    assert attempt.outcome == "passed"
+    routes = [r["route"] for r in journal.requests() if not r["route"].startswith("/v1")]
+    assert routes == [f"/sleep?level={level}", *WAKES[level], "/reset_prefix_cache"] * 2
+    unverified = [name for name, status in steps_of(attempt).items() if status != "verified"]
+    assert unverified == ["cycle 1: memory freed", "cycle 2: memory freed"]
+    assert journal.starts()[0]["environment"]["VLLM_SERVER_DEV_MODE"] == "1"
+
+
+@pytest.mark.parametrize(
+    ("fault", "step"), [("stays-awake", "sleep"), ("stays-asleep", "wake"), ("corrupts", "same")]
+)
+def test_a_fault_fails_its_step(nightowl, tmp_path, journal, fault, step):
+    attempt, _ = attempt_of(nightowl, model_check("sleep_wake", tmp_path, "--sleep-fault", fault))
+    assert (attempt.outcome, steps_of(attempt)[f"cycle 1: {step}"]) == ("failed", "failed")
+
+
+@pytest.mark.parametrize(("on_sleep", "status"), [("frees", "verified"), ("keeps", "failed")])
+def test_freed_memory_is_proved_by_taking_it(nightowl, tmp_path, journal, on_sleep, status):
+    options = ["--hold-mib", 150, "--on-sleep", on_sleep]
+    check = model_check("sleep_wake", tmp_path, *options, cycles=1, host_memory_gib=0.4)
+
+    attempt, _ = attempt_of(nightowl, check)
+
+    assert steps_of(attempt)["cycle 1: memory freed"] == status
+    assert attempt.kind == (None if on_sleep == "frees" else "out_of_memory")
