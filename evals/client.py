@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import re
 import socket
 import threading
 from collections.abc import Iterator
@@ -17,16 +18,22 @@ from nightowl_base.textfile import MIB
 MAX_ANSWER_BYTES = 64 * MIB
 DEFAULT_TIMEOUT_SECONDS = 600.0
 
+# How vLLM, SGLang and llama.cpp refuse a request that does not fit.
+_TOO_LONG = re.compile(r"(?:maximum|model's|available) (?:context|model) (?:length|size)")
+
 Shape = TypeVar("Shape")
 
 
 class RequestError(Exception):
     """`title` names the fault without what varies from one request to the next."""
 
-    def __init__(self, title: str, detail: str = "", *, timed_out: bool = False) -> None:
+    def __init__(
+        self, title: str, detail: str = "", *, timed_out: bool = False, status: int | None = None
+    ) -> None:
         super().__init__(f"{title}: {detail}" if detail else title)
         self.title = title
         self.timed_out = timed_out
+        self.http_status = status
 
 
 class Client:
@@ -42,7 +49,7 @@ class Client:
         self._closed = False
 
     def get(self, route: str, shape: type[Shape], timeout: float = 30) -> Shape:
-        return _decode(route, self.request("GET", route, timeout=timeout), shape)
+        return decode(route, self.request("GET", route, timeout=timeout), shape)
 
     def post(
         self,
@@ -51,7 +58,7 @@ class Client:
         shape: type[Shape],
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> Shape:
-        return _decode(route, self.request("POST", route, body, timeout), shape)
+        return decode(route, self.request("POST", route, body, timeout), shape)
 
     def request(
         self,
@@ -86,8 +93,7 @@ class Client:
                 connection.request(method, self._address.path + route, content, headers)
                 with connection.getresponse() as response:
                     if response.status != 200:
-                        complaint = _complaint(response.read(4096))
-                        raise RequestError(f"{route} answered HTTP {response.status}", complaint)
+                        raise _refusal(route, response.status, _complaint(response.read(4096)))
                     yield response
         except TimeoutError:
             raise RequestError(
@@ -137,12 +143,22 @@ def server_root(url: str) -> str:
     return f"{address.scheme}://{address.netloc}{address.path.rstrip('/').removesuffix('/v1')}"
 
 
-def _decode(route: str, content: bytes, shape: type[Shape]) -> Shape:
+def decode(route: str, content: bytes, shape: type[Shape]) -> Shape:
     try:
         return msgspec.json.decode(content, type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         detail = f"{error}, in {content[:200].decode(errors='replace')!r}"
         raise RequestError(f"{route} answered nonsense", detail) from None
+
+
+def _refusal(route: str, status: int, complaint: str) -> RequestError | InputError:
+    """A request that cannot fit is the config's fault, and no finding about the engine."""
+    if status == 400 and _TOO_LONG.search(complaint):
+        return InputError(
+            "a prompt with its answer is longer than the model's context; raise --max-model-len, "
+            f"or ask for fewer shots or tokens (the server said: {complaint})"
+        )
+    return RequestError(f"{route} answered HTTP {status}", complaint, status=status)
 
 
 def _complaint(content: bytes) -> str:

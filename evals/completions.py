@@ -20,7 +20,7 @@ class Completion:
     finish_reason: str | None
 
 
-class _Usage(msgspec.Struct):
+class Usage(msgspec.Struct):
     completion_tokens: int | None = None
 
 
@@ -31,11 +31,13 @@ class _TextChoice(msgspec.Struct):
 
 class _TextAnswer(msgspec.Struct):
     choices: Annotated[list[_TextChoice], msgspec.Meta(min_length=1)]
-    usage: _Usage | None = None
+    usage: Usage | None = None
 
 
 class _Reply(msgspec.Struct):
-    content: str | None  # null when a reasoning model ran out of tokens while thinking
+    content: str | None
+    reasoning: str | None = None
+    reasoning_content: str | None = None  # its older name
 
 
 class _ChatChoice(msgspec.Struct):
@@ -44,12 +46,17 @@ class _ChatChoice(msgspec.Struct):
 
     @property
     def text(self) -> str:
-        return self.message.content or ""
+        """A model that only thought has given no answer. Any other null is the server's fault."""
+        reply = self.message
+        thought = reply.reasoning or reply.reasoning_content or self.finish_reason == "length"
+        if reply.content is None and not thought:
+            raise RequestError("the server gave a null completion")
+        return reply.content or ""
 
 
 class _ChatAnswer(msgspec.Struct):
     choices: Annotated[list[_ChatChoice], msgspec.Meta(min_length=1)]
-    usage: _Usage | None = None
+    usage: Usage | None = None
 
 
 def complete(
@@ -67,7 +74,11 @@ def complete(
         body |= {"messages": prompt}
         answer = client.post("/v1/chat/completions", body, _ChatAnswer, timeout)
     choice = answer.choices[0]
-    if choice.finish_reason in _DROPPED:
-        raise RequestError(f'the server dropped a request (finish reason "{choice.finish_reason}")')
+    require_finished(choice.finish_reason)
     tokens = answer.usage.completion_tokens if answer.usage else None
     return Completion(choice.text, tokens or 0, choice.finish_reason)
+
+
+def require_finished(finish_reason: str | None) -> None:
+    if finish_reason in _DROPPED:
+        raise RequestError(f'the server dropped a request (finish reason "{finish_reason}")')

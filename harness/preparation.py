@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from flaky_tracker.records import UNKNOWN_COMMIT
+from harness.baselines.files import Baseline, load_baseline
 from harness.checks.base import Inputs
 from harness.engine.build import Build
 from harness.engine.cached import Progress
@@ -20,6 +21,7 @@ class Prepared:
     commit: str
     config_hash: str
     obstacle: InfraError | OSError | None  # what makes the attempt `infra` before it begins
+    baseline: Baseline | None
 
 
 def load_inputs(job: Job) -> Inputs:
@@ -44,13 +46,16 @@ class Preparer:
     def prepare(self, job: Job, progress: Progress) -> Prepared:
         """Raises InputError. A fault of the surroundings is returned, to be recorded."""
         inputs, build, obstacle = Inputs(), None, None
+        baseline = None if job.skip else load_baseline(job.baseline)
         try:
             inputs = load_inputs(job)
+            if not job.skip:
+                job.check.install(progress)
             build = self._build(job, progress)
         except (InfraError, OSError) as error:
             obstacle = error
         commit = job.commit or (build.commit if build else UNKNOWN_COMMIT)
-        return Prepared(inputs, build, commit, job.config_hash(inputs.dataset), obstacle)
+        return Prepared(inputs, build, commit, job.config_hash(inputs.dataset), obstacle, baseline)
 
     def _build(self, job: Job, progress: Progress) -> Build | None:
         needs_python = not job.skip and job.check.needs_engine_python(job.vendor)

@@ -2,9 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from nightowl_base.errors import suggestion
 from nightowl_base.fields import Arguments, Environment, Fraction, Seconds
-from nightowl_base.yamlfile import YamlFile
 
 
 class Gsm8kConfig(BaseModel):
@@ -27,6 +25,7 @@ class Gsm8kConfig(BaseModel):
     request_timeout_seconds: Seconds = 600
     rocm_request_timeout_seconds: Seconds | None = None
     use_chat_completions: bool = False
+    fewshot_as_multiturn: bool = False  # Nightowl's own: each example is a turn of a chat
     temperature: float | None = Field(default=0.0, ge=0)
     seed: int | None = 42
     min_acceptance_length: float | None = Field(default=None, ge=1)
@@ -41,21 +40,3 @@ class Gsm8kConfig(BaseModel):
 
     def request_timeout(self, *, on_rocm: bool) -> float:
         return (on_rocm and self.rocm_request_timeout_seconds) or self.request_timeout_seconds
-
-
-def read_config(file: YamlFile) -> tuple[Gsm8kConfig, list[str]]:
-    """The config, and a warning for each key that it does not know."""
-    if not isinstance(file.content, dict):
-        raise file.error((), "should hold `key: value` lines, such as `model_name: ...`")
-    known = Gsm8kConfig.model_fields
-    unknown = [key for key in file.content if key not in known]
-    # With a required key absent, an unknown one is its likely misspelling, and so the error.
-    complete = all(key in file.content for key, field in known.items() if field.is_required())
-    content = {key: value for key, value in file.content.items() if key in known or not complete}
-    warnings = [
-        str(
-            file.error([key], f'the unknown key "{key}" has no effect{suggestion(str(key), known)}')
-        )
-        for key in unknown
-    ]
-    return file.validate(Gsm8kConfig, content=content), warnings

@@ -1,11 +1,12 @@
 """Put the questions to a server, with vLLM's prompt."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 
 import msgspec
 
 from evals.client import Client
 from evals.completions import Message, complete
+from evals.gates.measurement import Grade
 from evals.gsm8k.config import Gsm8kConfig
 from evals.gsm8k.dataset import Dataset
 from evals.gsm8k.scoring import extract_answer
@@ -26,19 +27,32 @@ class Answer(msgspec.Struct, frozen=True):
     tokens: int
     finish_reason: str | None
 
+    def grade(self) -> Grade:
+        return Grade(str(self.index), self.correct, self.question, str(self.expected), self.text)
+
 
 def build_prompt(config: Gsm8kConfig, dataset: Dataset, index: int) -> str | list[Message]:
     def asked(question: str) -> str:
         return f"Question: {question}\nAnswer:{config.gen_prefix}"
 
     shots = dataset.train[: config.num_fewshot]
-    prompt = "".join(f"{asked(shot.question)} {shot.answer}\n\n" for shot in shots)
-    prompt += asked(dataset.test[index].question)
+    last = asked(dataset.test[index].question)
+    if config.fewshot_as_multiturn:
+        turns = [
+            turn for s in shots for turn in (("user", asked(s.question)), ("assistant", s.answer))
+        ]
+        return [{"role": role, "content": text} for role, text in (*turns, ("user", last))]
+    prompt = "".join(f"{asked(shot.question)} {shot.answer}\n\n" for shot in shots) + last
     return [{"role": "user", "content": prompt}] if config.use_chat_completions else prompt
 
 
 def ask(
-    client: Client, config: Gsm8kConfig, dataset: Dataset, indexes: Sequence[int], timeout: float
+    client: Client,
+    config: Gsm8kConfig,
+    dataset: Dataset,
+    indexes: Sequence[int],
+    timeout: float,
+    on_completion: Callable[[], None] = lambda: None,
 ) -> Generator[Answer, None, None]:
     """Answers in the order of `indexes`. A failed request raises; it is never a wrong answer."""
 
@@ -54,6 +68,7 @@ def ask(
             # As in vLLM 0.32: the chat template ends a turn, and these would cut reasoning short.
             stop=STOP_STRINGS if isinstance(prompt, str) else None,
         )
+        on_completion()
         problem = dataset.test[index]
         expected, extracted = extract_answer(problem.answer), extract_answer(completion.text)
         return Answer(

@@ -1,15 +1,24 @@
 """`kind: logprobs`: how likely the engine finds fixed texts. It sees what accuracy cannot."""
 
+import math
+import statistics
 from typing import Literal
 
 import msgspec
 from pydantic import Field
 
+from evals.gates.drift import DEFAULT_FLOOR, measure_drift
+from evals.gates.measurement import Measurement, Reference
 from evals.logprobs import texts
-from evals.logprobs.measure import all_logprobs, mean_nll, score_texts
+from evals.logprobs.measure import ScoredText, all_logprobs, mean_nll, score_texts
 from flaky_tracker.records import Identity
 from harness.checks.base import Inputs, ModelCheck
 from harness.checks.context import Context, NotApplicableError
+from harness.checks.gating import Gate, terms_of, write_lines
+
+_DATASET = Identity(texts.DATASET_ID)
+_KEPT_DIVERGENCES = 50
+_DIGITS = 5  # far below any limit, and it halves a baseline's size
 
 
 class LogprobsCheck(ModelCheck):
@@ -17,24 +26,53 @@ class LogprobsCheck(ModelCheck):
     expected_nll: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     # Another precision or processor moves the mean by about 0.001, a wrong kernel by 0.1 or more.
     tolerance: float = Field(default=0.03, gt=0, allow_inf_nan=False)
+    drift_floor: float = Field(default=DEFAULT_FLOOR, ge=0, allow_inf_nan=False)
 
     def inputs(self, vendor: str) -> Inputs:
-        return Inputs(dataset=Identity(texts.DATASET_ID))
+        return Inputs(dataset=_DATASET)
 
     def run(self, context: Context) -> str:
-        scored = score_texts(context.client, texts.TEXTS)
+        gate = Gate(context, terms_of(context, self.kind, self.server(context.vendor), _DATASET))
+        scored = [
+            ScoredText(text.tokens, [round(value, _DIGITS) for value in text.logprobs])
+            for text in score_texts(context.client, texts.TEXTS)
+        ]
         context.log_path("logprobs.json").write_bytes(msgspec.json.encode(scored))
+        gate.keep(Measurement(terms=gate.terms, texts=scored))
         nll, tokens = mean_nll(scored), len(all_logprobs(scored))
         context.evidence.measure(nll=nll, tokens=tokens)
         result = f"mean negative log-likelihood {nll:.4f} over {tokens:,} tokens"
-        if self.expected_nll is None:
+        drift = f"; {self._judge_drift(context, gate.reference, scored)}" if gate.reference else ""
+        if self.expected_nll is not None:
+            result += f", expected {self.expected_nll:g} ± {self.tolerance:g}"
+            if abs(nll - self.expected_nll) > self.tolerance:
+                title = "log-probabilities are not as expected"
+                context.evidence.fail("likelihood", "accuracy", title, result)
+            context.evidence.verified("likelihood", result)
+        gate.require_comparable()
+        if self.expected_nll is None and not drift:
             raise NotApplicableError(
-                f"{result}, with nothing to judge it by; if this engine is healthy, "
-                f"add `expected_nll: {nll:.4f}` to the check"
+                f"{result}, with nothing to judge it by; if this engine is healthy, run "
+                f"{gate.accept_command}, or add `expected_nll: {nll:.4f}` to the check"
             )
-        result += f", expected {self.expected_nll:g} ± {self.tolerance:g}"
-        if abs(nll - self.expected_nll) > self.tolerance:
-            title = "log-probabilities are not as expected"
-            context.evidence.fail("likelihood", "accuracy", title, result)
-        context.evidence.verified("likelihood", result)
-        return result
+        return result + drift
+
+    def _judge_drift(self, context: Context, reference: Reference, scored: list[ScoredText]) -> str:
+        drift = measure_drift(reference.texts, scored, self.drift_floor)
+        context.evidence.measure(
+            baseline_nll=statistics.fmean(map(mean_nll, reference.texts)),
+            drift=drift.change,
+            drift_limit=drift.limit,
+        )
+        if drift.divergences:
+            write_lines(context, "diverged.jsonl", drift.divergences[:_KEPT_DIVERGENCES])
+        source = "the floor" if drift.limit == self.drift_floor else "twice the baseline's noise"
+        detail = f"drift {drift.change:.4f} a token, {drift.limit:.4f} allowed ({source})"
+        if math.isinf(drift.change):
+            detail = "the texts are split into other tokens"
+        if drift.is_excessive:
+            where = "".join(f"; most at {each}" for each in drift.divergences[:1])
+            title = "log-probabilities drifted from the baseline"
+            context.evidence.fail("baseline", "accuracy", title, detail + where)
+        context.evidence.verified("baseline", detail)
+        return detail

@@ -43,6 +43,13 @@ class Host(msgspec.Struct, frozen=True, kw_only=True):
     devices: tuple[Device, ...]
     facts: dict[str, str]
 
+    @property
+    def hardware(self) -> str:
+        """Equal for hosts on which an engine should be equally fast."""
+        names = ", ".join(sorted({device.name for device in self.devices}))
+        is_cpu = any(device.vendor == "cpu" for device in self.devices)
+        return f"{names} with {self.facts.get('cores')} cores" if is_cpu else names
+
 
 def cpu_host() -> Host:
     """This host with the CPU as its one device. No tool is run."""

@@ -24,7 +24,12 @@ def register(app: typer.Typer) -> None:
 
 
 def evaluate(
-    config: Annotated[Path, typer.Argument(metavar="CONFIG", help="One of vLLM's GSM8K configs.")],
+    config: Annotated[
+        Path,
+        typer.Argument(
+            metavar="CONFIG", help="One of vLLM's GSM8K or lm-eval configs, or a list of them."
+        ),
+    ],
     url: Annotated[
         str | None,
         typer.Option(
@@ -35,6 +40,9 @@ def evaluate(
     name: Annotated[
         str | None, typer.Option(help="The check's name in the history.", show_default="the file's")
     ] = None,
+    server_args: Annotated[
+        str, typer.Option(metavar="TEXT", help="More options for the server, such as '-tp 4'.")
+    ] = "",
     lane: LaneOption = None,
     engine: EngineOption = None,
     commit: CommitOption = None,
@@ -43,12 +51,14 @@ def evaluate(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Evaluate one config, on a server of yours or on one that Nightowl starts."""
+    """Evaluate a config, on a server of yours or on one that Nightowl starts."""
     from harness.cli.verdicts import announce, carry_out
     from harness.run.evaluation import order_evaluation, run_in_turn
     from harness.run.order import RunOptions
 
     options = RunOptions(home, lane, engine, commit, purpose="eval")
-    verdict = carry_out(order_evaluation(config, url, name, matrix, options), run_in_turn)
+    verdict = carry_out(
+        order_evaluation(config, url, name, server_args, matrix, options), run_in_turn
+    )
     announce(verdict, as_json=as_json, junit=junit)
     finish(Exit(verdict.exit_status))

@@ -1,0 +1,1 @@
+"""Baselines: attempts that a person pinned as the reference for a check on a lane."""
