@@ -34,35 +34,44 @@ def wanted_source(given: str | None = None) -> str:
     return source
 
 
+class NoWheelError(InfraError):
+    """The index answers, and has no such wheel: asking again will not help."""
+
+
 def makers_index(vendor: str, reference: str) -> str:
     """The index that has vLLM's own wheel of a release or a commit. Raises if it does not."""
     index = f"{vllm_wheels_url()}/{reference}" + ("/cpu" if vendor == "cpu" else "")
     if vendor == "amd":
         index = f"{vllm_wheels_url()}/rocm/{reference}"
-        listed = re.search(r"rocm\d+", _page(f"{index}/") or "")
-        index += f"/{os.environ.get('NIGHTOWL_ROCM_VARIANT') or (listed[0] if listed else '')}"
-    if not is_reachable(index, "vllm"):
-        raise InfraError(
-            f"there is no wheel of vLLM at {index}, or it cannot be reached; "
-            "set NIGHTOWL_VLLM_WHEELS_URL to a mirror, or name your own with NIGHTOWL_ENGINE",
-            "download",
-        )
+        variant = os.environ.get("NIGHTOWL_ROCM_VARIANT")
+        listed = None if variant else re.search(r"rocm\d+", _page(f"{index}/"))
+        index += f"/{listed[0] if listed else variant or 'rocm'}"
+    _page(f"{index}/vllm/")
     return index
 
 
 def is_reachable(index_url: str, package: str) -> bool:
     """Whether that index lists the package."""
-    return _page(f"{index_url}/{package}/") is not None
+    try:
+        _page(f"{index_url}/{package}/")
+    except InfraError:
+        return False
+    return True
 
 
-def _page(url: str) -> str | None:
+def _page(url: str) -> str:
     import requests
 
+    way_out = "set NIGHTOWL_VLLM_WHEELS_URL to a mirror, or name your own vLLM in NIGHTOWL_ENGINE"
     try:
         response = requests.get(url, timeout=10)
     except requests.RequestException:
-        return None
-    return response.text if response.ok else None
+        raise InfraError(f"{url} cannot be reached; {way_out}", "download") from None
+    if response.status_code == 404:
+        raise NoWheelError(f"there is no wheel at {url}", "download")
+    if not response.ok:
+        raise InfraError(f"{url} answered HTTP {response.status_code}; {way_out}", "download")
+    return response.text
 
 
 def pip_settings_for_uv() -> list[str]:
