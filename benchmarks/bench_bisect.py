@@ -2,7 +2,7 @@
 
     python -m benchmarks.bench_bisect [--scale 0.1] [TABLE ...]
 
-Needs the `bench` extra. In full it takes about six minutes of one core.
+Needs the `bench` extra. In full it takes about seven minutes of one core.
 """
 
 import argparse

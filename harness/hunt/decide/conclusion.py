@@ -10,7 +10,7 @@ from harness.hunt.decide.graph import CommitGraph
 from harness.hunt.decide.posterior import Posterior
 
 # Blaming a commit also needs "nothing changed" to be this unlikely. In simulation that keeps false
-# blame under 1% at steady rates of 0.02 to 0.5; at 0.003 it passes 1%.
+# blame under 1% at steady rates of 0.02 to 0.8.
 NO_CHANGE_DISMISSED = 0.001
 # A wrong `no_change` sends people away from a real fault, so it needs more than a culprit does.
 NO_CHANGE_CONFIDENCE = 0.99

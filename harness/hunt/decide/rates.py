@@ -1,7 +1,7 @@
 """What failure rates are expected before any run.
 
-The shapes were chosen by simulation, as a compromise: every scenario of the bisect benchmark is
-right at least 95% of the time, and none is paid for by another. See docs/hunt-statistics.md.
+The shapes were chosen by simulation, for a low cost while every one of the benchmark's seven
+scenarios stays right at least 95% of the time. See docs/hunt-statistics.md.
 """
 
 import numpy as np

@@ -140,6 +140,15 @@ def test_a_broken_stretch_elsewhere_is_stepped_over():
     assert 1 <= len(hunt.skipped) <= 4
 
 
+def test_a_long_range_is_not_named_while_its_neighbour_is_as_likely_as_any_in_it():
+    planner, broken = BisectPlanner(line(128)), names(range(10, 99))
+    counts = {"9": Counts(20, 0), "100": Counts(20, 20)}
+    belief = planner.assess(counts, broken)
+
+    assert (belief.conclusion, belief.next_commit(counts, 10)) == (None, "99")
+    assert planner.assess(counts | {"99": Counts(2, 2)}, broken).conclusion.commits[-1] == "99"
+
+
 def test_a_right_hunch_saves_builds():
     hunch = Hunt(line(256), 100, weights=dict.fromkeys(names(range(96, 104)), SUSPECT_WEIGHT))
     assert len(hunch.run().built) < len(Hunt(line(256), 100).run().built)
