@@ -21,6 +21,12 @@ _STEP_SECONDS = 2 * 3600
 Progress = Callable[[str], None]
 
 
+class StepFailedError(InfraError):
+    def __init__(self, cause: str, kind: str, status: int | None) -> None:
+        super().__init__(cause, kind)
+        self.status = status  # None after a time-out
+
+
 @dataclass(frozen=True)
 class Workshop:
     """The folder being built, and the way to run the commands that build it."""
@@ -34,7 +40,11 @@ class Workshop:
         return self.folder.with_name(f"{self.folder.name}.log")
 
     def run(
-        self, doing: str, command: Sequence[str], environment: Mapping[str, str] | None = None
+        self,
+        doing: str,
+        command: Sequence[str],
+        environment: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
     ) -> None:
         deadline = time.monotonic() + _STEP_SECONDS
         self.progress(doing)
@@ -43,7 +53,7 @@ class Workshop:
         with GuardedProcess(
             command,
             environment=os.environ if environment is None else environment,
-            cwd=self.folder.parent,
+            cwd=cwd or self.folder.parent,
             log_path=self.log_path,
             locks=[self.lock],
         ) as process:
@@ -52,16 +62,18 @@ class Workshop:
         if process.log.error:
             raise process.log.error
         if status != 0:
-            raise self._failure(doing, "timed out" if status is None else describe_exit(status))
+            raise self._failure(doing, status)
 
-    def _failure(self, doing: str, ending: str) -> InfraError:
+    def _failure(self, doing: str, status: int | None) -> StepFailedError:
+        ending = "timed out" if status is None else describe_exit(status)
         diagnosis = diagnose_file(self.log_path)
         last_words = " ".join(self.log_path.read_text(errors="replace").split())[-400:]
         known = diagnosis is not None and diagnosis.kind != "unknown"
-        return InfraError(
+        return StepFailedError(
             f"{doing} {ending}: {diagnosis.title if diagnosis and known else last_words} "
             f"(log: {self.log_path})",
             diagnosis.kind if diagnosis else "unknown",
+            status,
         )
 
 
@@ -78,7 +90,7 @@ def build_once(folder: Path, build: Callable[[Workshop], None], progress: Progre
         return folder
     folder.parent.mkdir(parents=True, exist_ok=True)
     with folder.with_name(f"{folder.name}.lock").open("a") as lock:
-        while not _try_lock(lock.fileno()):
+        while not try_lock(lock.fileno()):
             progress(f"waiting for another Nightowl that is building {folder.name}")
             time.sleep(0.25)
         if not is_built(folder):
@@ -93,7 +105,7 @@ def build_once(folder: Path, build: Callable[[Workshop], None], progress: Progre
     return folder
 
 
-def _try_lock(descriptor: int) -> bool:
+def try_lock(descriptor: int) -> bool:
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
