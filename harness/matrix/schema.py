@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from harness.checks.base import Check
 from harness.engine.spec import EngineSpec
 from harness.hardware.lanes import LaneHardware
+from harness.matrix.hunt_keys import HuntKeys
 from nightowl_base.fields import Word
 
 MAX_NAME_LENGTH = 200
@@ -34,6 +35,7 @@ class MatrixFile(BaseModel):
 
     version: Literal[1]
     engine: EngineSpec = EngineSpec()
+    hunt: HuntKeys | None = None
     lanes: dict[Name, Lane] = Field(min_length=1)
     checks: dict[Name, dict[str, Any]] = Field(min_length=1)
 
