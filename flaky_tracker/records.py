@@ -28,6 +28,7 @@ FAILURE_KINDS = INFRA_KINDS | {
     "unknown",
 }
 UNKNOWN_COMMIT = "unknown"
+SIMULATED_RUN = "simulated-night-"  # how the run ids of `nightowl demo` begin
 
 
 class Diagnosis(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
