@@ -1,0 +1,101 @@
+"""The list of faults, and the one command that is most worth running next."""
+
+from dataclasses import dataclass
+
+from flaky_tracker.quarantine import Entry
+from flaky_tracker.report.findings import Findings
+from flaky_tracker.report.news import TROUBLED
+from flaky_tracker.states.results import WORST_FIRST, Row, Signature, State
+from flaky_tracker.states.rules import DAY, LATELY_DAYS
+from flaky_tracker.states.sentences import repro_command
+from nightowl_base.intervals import wilson_interval
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A signature, or the failures of one check on one lane that came without a diagnosis."""
+
+    signature: Signature | None
+    title: str
+    state: State | None  # None if it is only infra
+    failures: int
+    attempts: int
+    checks: list[str]
+    lanes: list[str]
+    first_commit: str
+    row: Row | None  # where it is best reproduced
+    quarantine: list[Entry]
+    current: bool
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return wilson_interval(self.failures, self.attempts)
+
+    @property
+    def command(self) -> str | None:
+        return repro_command(self.row) if self.row else None
+
+
+@dataclass(frozen=True)
+class NextStep:
+    lane: str
+    command: str
+
+
+def list_faults(findings: Findings) -> list[Fault]:
+    """Worst first."""
+    faults = [_of_signature(findings, found) for found in findings.survey.signatures]
+    faults += [
+        Fault(
+            signature=None,
+            title="Failures without a diagnosis",
+            state=row.state,
+            failures=found.count,
+            attempts=row.attempts,
+            checks=[row.check],
+            lanes=[row.lane],
+            first_commit=found.first_seen.commit,
+            row=row,
+            quarantine=[],
+            current=row.state != "passing",
+        )
+        for row in findings.rows_by_signature.get("", [])
+        for found in row.signatures
+        if found.signature is None
+    ]
+    order = (*WORST_FIRST, None)
+    return sorted(faults, key=lambda f: (not f.current, order.index(f.state), -f.failures))
+
+
+def next_step(findings: Findings) -> NextStep | None:
+    """Reproduce the worst of tonight's failures that no quarantine covers."""
+    failed = {
+        (findings.renames.current(attempt.check), attempt.lane)
+        for attempt in findings.tonight
+        if attempt.outcome == "failed" and not findings.is_quarantined(attempt)
+    }
+    rows = (row for row in findings.survey.rows if (row.check, row.lane) in failed)
+    return next((NextStep(row.lane, repro_command(row)) for row in rows), None)
+
+
+def _of_signature(findings: Findings, found: Signature) -> Fault:
+    def rank(row: Row) -> tuple[bool, float]:
+        count = next(own.count for own in row.signatures if own.signature == found.signature)
+        return row.state in TROUBLED, wilson_interval(count, row.attempts)[0]
+
+    age = (findings.survey.as_of - found.last_seen.started_at).total_seconds()
+    return Fault(
+        signature=found,
+        title=found.title,
+        state=found.state,
+        failures=found.failures,
+        attempts=found.attempts,
+        checks=list(found.checks),
+        lanes=list(found.lanes),
+        first_commit=found.first_seen.commit,
+        row=max(findings.rows_by_signature.get(found.signature, []), key=rank, default=None),
+        quarantine=[
+            e for e in findings.options.quarantine.entries if e.signature == found.signature
+        ],
+        current=found.state != "passing" if found.state else age <= LATELY_DAYS * DAY,
+    )

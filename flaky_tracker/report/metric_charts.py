@@ -1,0 +1,133 @@
+"""What a check measured over time, on each lane, against its baseline."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from flaky_tracker.records import Attempt
+from flaky_tracker.report.charts import Axis, Chart, Point
+from flaky_tracker.report.text import day, figure
+from flaky_tracker.states.sentences import short
+
+_MOST_METRICS = 8
+_COMPANIONS = ("baseline_{}", "{}_low", "{}_high", "{}_limit")
+_DERIVED = {"change", "detectable_drop"}
+# No measurement is this large, and an axis around it would overflow.
+_LARGEST = 1e100
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    title: str
+    show: Callable[[float], str] = figure
+
+    @property
+    def baseline(self) -> str:
+        return f"baseline_{self.name}"
+
+
+@dataclass(frozen=True)
+class MetricCharts:
+    metric: Metric
+    charts: list[Chart]  # one for each lane
+
+    @property
+    def dashed(self) -> str:
+        """What the dashed lines stand for."""
+        styles = {style for chart in self.charts for style, _ in chart.layers}
+        return " and the ".join(style for style in ("baseline", "limit") if style in styles)
+
+
+def _share(value: float) -> str:
+    return f"{round(value * 100, 1):g}%"
+
+
+KNOWN = (
+    Metric("accuracy", "Accuracy", _share),
+    Metric("drift", "Drift of log-probabilities from the baseline"),
+    Metric("nll", "Mean negative log-likelihood"),
+    Metric("tokens_per_second", "Throughput, in tokens a second"),
+    Metric("ttft_ms", "Time to the first token, in ms"),
+    Metric("tpot_ms", "Time for each further token, in ms"),
+    Metric("headroom_gib", "Memory headroom, in GiB"),
+    Metric("logprob_change", "Change of log-probabilities across a sleep"),
+    Metric("acceptance_length", "Acceptance length"),
+)
+
+
+def metric_charts(lanes: Mapping[str, Sequence[Attempt]]) -> list[MetricCharts]:
+    found = []
+    for metric in _charted([attempt for attempts in lanes.values() for attempt in attempts]):
+        series = {
+            lane: sorted(measured, key=_time)
+            for lane, attempts in lanes.items()
+            if (measured := [a for a in attempts if _value(a, metric.name) is not None])
+        }
+        times = [_time(attempt) for attempts in series.values() for attempt in attempts]
+        charts = [_chart(metric, lane, own, min(times), max(times)) for lane, own in series.items()]
+        found += [MetricCharts(metric, charts)] if charts else []
+    return found
+
+
+def _charted(attempts: list[Attempt]) -> list[Metric]:
+    """The known metrics, then others that are no plain count and no companion of another."""
+    names = {name for attempt in attempts for name in attempt.metrics}
+    fractional = {n for a in attempts for n, value in a.metrics.items() if isinstance(value, float)}
+    companions = {form.format(n) for n in names for form in _COMPANIONS}
+    others = sorted(fractional - companions - _DERIVED - {metric.name for metric in KNOWN})
+    known = [metric for metric in KNOWN if metric.name in names]
+    return [*known, *(Metric(name, name) for name in others)][:_MOST_METRICS]
+
+
+def _time(attempt: Attempt) -> float:
+    return attempt.started_at.timestamp()
+
+
+def _value(attempt: Attempt, name: str) -> float | None:
+    value = attempt.metrics.get(name)
+    return value if value is not None and abs(value) < _LARGEST and not math.isnan(value) else None
+
+
+def _chart(metric: Metric, lane: str, attempts: list[Attempt], start: float, end: float) -> Chart:
+    places = [(_time(a) - start) / (end - start) if end > start else 1.0 for a in attempts]
+
+    def points(name: str) -> list[Point]:
+        values = zip(places, (_value(attempt, name) for attempt in attempts), strict=True)
+        return [(x, y) for x, y in values if y is not None]
+
+    values, baselines = points(metric.name), points(metric.baseline)
+    lows, highs = points(f"{metric.name}_low"), points(f"{metric.name}_high")
+    limits = points(f"{metric.name}_limit")
+    heights = [y for _, y in (*values, *baselines, *limits, *lows, *highs)]
+    axis = Axis.around(min(heights), max(heights))
+    ends = (day(attempts[0].started_at), day(attempts[-1].started_at))
+    chart = Chart(lane, _reading(metric, attempts[-1]), axis, axis.ticks(metric.show), ends)
+    if len(values) > 1:  # one value is read better as a figure
+        chart.band("band", lows, highs)
+        chart.line("baseline", _steps(baselines))
+        chart.line("limit", _steps(limits))
+        chart.line("series", values)
+        chart.dots("latest", values[-1:])
+        marked = zip(values, attempts, strict=True)
+        chart.dots("failure", (point for point, a in marked if a.outcome == "failed"))
+        chart.tips = [
+            (round(x, 3), f"{short(a.commit)}, {day(a.started_at)}: {_reading(metric, a)}")
+            for x, a in zip(places, attempts, strict=True)
+        ]
+    return chart
+
+
+def _steps(points: list[Point]) -> list[Point]:
+    """Each value holds until the next."""
+    spans = zip(points, [*points[1:], *points[-1:]], strict=True)
+    return [point for (x, y), (until, _) in spans for point in ((x, y), (until, y))]
+
+
+def _reading(metric: Metric, attempt: Attempt) -> str:
+    against = [
+        f" ({word} {metric.show(value)})"
+        for word, name in (("baseline", metric.baseline), ("limit", f"{metric.name}_limit"))
+        if (value := _value(attempt, name)) is not None
+    ]
+    return metric.show(attempt.metrics[metric.name]) + "".join(against)

@@ -1,0 +1,104 @@
+"""A check's failure rate over commits, on each lane, with the stretches that `status` found."""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from flaky_tracker.index.packing import FAILED, PASSED
+from flaky_tracker.report.charts import Axis, Chart
+from flaky_tracker.report.text import day
+from flaky_tracker.states.changes import Counts, Floats
+from flaky_tracker.states.history import Cell, History, moment, spans
+from flaky_tracker.states.results import Rate, Row
+from flaky_tracker.states.sentences import short
+from nightowl_base.intervals import describe_rate, percent, wilson_interval
+
+# No screen tells more places than this apart in a chart of that size.
+_MOST_MARKS = 200
+_MOST_TIPS = 60
+
+
+def rate_charts(history: History, lanes: Sequence[tuple[Row, Cell]]) -> list[Chart]:
+    """The lanes share both axes. A check that never failed has no rate to draw."""
+    if not any(row.failures for row, _ in lanes):
+        return []
+    judged = [
+        (row, cell.start + np.flatnonzero(history.columns.outcome[cell.start : cell.end] <= PASSED))
+        for row, cell in lanes
+        if row.attempts
+    ]
+    everything = np.concatenate([indices for _, indices in judged])
+    places, firsts = np.unique(history.commit_place[everything], return_index=True)
+    first, last = history.sightings(everything[firsts[[0, -1]]])
+    ends = tuple(f"{short(end.commit)} · {day(end.started_at)}" for end in (first, last))
+    rates = [rate for row, _ in judged for rate in _stretches(row)]
+    axis = Axis.around(0, max(wilson_interval(r.failures, r.attempts)[1] for r in rates))
+    charts = []
+    for row, indices in judged:
+        now = row.current
+        summary = f"{now.failures:,} of {now.attempts:,} failed"
+        summary += " since the change" if row.change else ""
+        summary += f" ({describe_rate(now.failures, now.attempts)})"
+        chart = Chart(row.lane, summary, axis, axis.ticks(_percent), (ends[0], ends[1]))
+        edges = _edges(history.commit_place[indices], places)
+        _draw_stretches(chart, history, row, indices, edges)
+        _draw_attempts(chart, history, indices, edges)
+        charts.append(chart)
+    return charts
+
+
+def _percent(rate: float) -> str:
+    return f"{rate:.0%}" if round(rate * 100, 6).is_integer() else percent(rate)
+
+
+def _stretches(row: Row) -> list[Rate]:
+    return [*(change.before for change in row.changes), row.current]
+
+
+def _edges(own: Counts, places: Counts) -> Floats:
+    """Each attempt's left and right edge. Each commit is as wide as the next, and is shared out."""
+    first, size = own.searchsorted(own), own.searchsorted(own, "right") - own.searchsorted(own)
+    left = places.searchsorted(own) + (np.arange(len(own)) - first) / size
+    edges: Floats = np.stack([left, left + 1 / size], axis=1) / len(places)
+    return edges
+
+
+def _draw_stretches(
+    chart: Chart, history: History, row: Row, indices: Counts, edges: Floats
+) -> None:
+    rates, axis = _stretches(row), chart.axis
+    cuts = [0, *accumulate(rate.attempts for rate in rates)]
+    names, commits = history.columns.words.commit, history.columns.commit[indices].tolist()
+    for change, cut in zip(row.changes, cuts[1:], strict=False):
+        at = float(edges[cut, 0])
+        if not change.within_commit:
+            good = max(
+                (n for n in range(cut) if names[commits[n]] == change.last_before), default=0
+            )
+            later = range(cut, len(commits))
+            bad = next((n for n in later if names[commits[n]] == change.first_after), cut)
+            chart.box("range", min(at, edges[good, 1]), edges[bad, 1], axis.low, axis.high)
+        chart.line("change", [(at, axis.low), (at, axis.high)])
+        chart.flags = [(at, f"{change.direction} at {short(change.likeliest)}")]
+    for rate, (start, end) in zip(rates, pairwise(cuts), strict=True):
+        left, right = edges[start, 0], edges[min(end, len(edges) - 1), int(end == len(edges))]
+        tone, level = " bad" if rate.failures else "", rate.failures / rate.attempts
+        chart.box(f"band{tone}", left, right, *wilson_interval(rate.failures, rate.attempts))
+        chart.line(f"level{tone}", [(left, level), (right, level)])
+
+
+def _draw_attempts(chart: Chart, history: History, indices: Counts, edges: Floats) -> None:
+    columns, centres = history.columns, edges.mean(axis=1)
+    failed = columns.outcome[indices] == FAILED
+    marks = np.unique(np.round(centres[failed] * _MOST_MARKS)) / _MOST_MARKS
+    chart.dots("failure", ((x, chart.axis.high) for x in marks.tolist()))
+    commits = spans(history.commit_place[indices])
+    size = -(-len(commits) // _MOST_TIPS)
+    for group in (commits[n : n + size] for n in range(0, len(commits), size)):
+        start, end = group[0][0], group[-1][1]
+        name = short(columns.words.commit[columns.commit[indices[end - 1]]])
+        where = f"{len(group)} commits up to {name}" if group[1:] else name
+        when = day(moment(columns.started_at[indices[end - 1]]))
+        text = f"{where}, {when}: {np.count_nonzero(failed[start:end])} of {end - start} failed"
+        chart.tips.append((round(float(edges[start, 0] + edges[end - 1, 1]) / 2, 3), text))

@@ -1,0 +1,171 @@
+"""Render the findings as a static site, with its summaries beside it."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import msgspec
+from markupsafe import Markup
+
+from flaky_tracker.hunts import Hunt
+from flaky_tracker.report import text
+from flaky_tracker.report.caveats import caveats
+from flaky_tracker.report.check_page import check_page, facts
+from flaky_tracker.report.faults import list_faults, next_step
+from flaky_tracker.report.findings import Findings, ReportOptions, gather
+from flaky_tracker.report.hosts import rank_hosts
+from flaky_tracker.report.hunt_page import hunt_page, hunt_word
+from flaky_tracker.report.logs import Logs
+from flaky_tracker.report.matrix import Matrix
+from flaky_tracker.report.night_page import lane_strips, sort_tonight
+from flaky_tracker.report.publish import publish
+from flaky_tracker.report.signature_page import SignaturePages
+from flaky_tracker.report.strips import strip_of
+from flaky_tracker.report.summary import SIMULATED, json_summary, markdown_summary
+from flaky_tracker.report.verdict import OVERDUE_SECONDS, describe_outcomes
+from flaky_tracker.states import sentences
+from flaky_tracker.store import Store
+from nightowl_base import intervals, wording
+
+# The worst get pages of their own. These keep a site within what GitHub Pages takes.
+MOST_CHECK_PAGES = 20_000
+MOST_SIGNATURE_PAGES = 2000
+MOST_HUNT_PAGES = 500
+_ASSETS = ("nightowl.css", "nightowl.js")
+
+
+@dataclass(frozen=True)
+class Report:
+    index: Path
+    findings: Findings
+    summary: dict[str, Any]
+
+    def as_json(self) -> dict[str, Any]:
+        return {"index": self.index, "markdown": self.index.with_name("summary.md")} | self.summary
+
+
+def write_report(store: Store, folder: Path, options: ReportOptions) -> Report:
+    site = Site(gather(store, options), store)
+    publish(folder, site.files())
+    return Report(folder / "index.html", site.findings, site.summary)
+
+
+class Site:
+    def __init__(self, findings: Findings, store: Store) -> None:
+        self.findings, self.store = findings, store
+        self.faults = list_faults(findings)
+        self.summary = json_summary(findings, self.faults)
+        self.matrix = Matrix(findings)
+        self.hosts = rank_hosts(findings.survey)
+        # One hunt may have been copied under two names.
+        self.hunts = list({hunt.id: hunt for hunt in findings.hunts}.values())[:MOST_HUNT_PAGES]
+        self.hunts_by_check: dict[str, list[Hunt]] = {}
+        for hunt in self.hunts:
+            self.hunts_by_check.setdefault(findings.renames.current(hunt.check), []).append(hunt)
+        self.logs = Logs(store)
+        checks = [check for check in self.matrix.checks if check in findings.rows_by_check]
+        self._checks = dict.fromkeys(checks[:MOST_CHECK_PAGES])
+        signed = [(f.signature.signature, f) for f in self.faults if f.signature]
+        self._signatures = dict(signed[:MOST_SIGNATURE_PAGES])
+        assets = files(__package__) / "assets"
+        self._assets = {name: (assets / name).read_text("utf-8") for name in _ASSETS}
+        self._templates = {root: self._environment(root) for root in ("", "../")}
+
+    def check_path(self, check: str) -> str | None:
+        check = self.findings.renames.current(check)
+        return text.page_path("checks", check) if check in self._checks else None
+
+    def signature_path(self, signature: str) -> str | None:
+        return text.page_path("signatures", signature) if signature in self._signatures else None
+
+    def hunt_path(self, hunt: Hunt) -> str:
+        return text.page_path("hunts", hunt.id)
+
+    def hunt_word(self, hunt: Hunt) -> str:
+        return hunt_word(hunt, self.store.home)
+
+    def files(self) -> Iterator[tuple[str, str]]:
+        findings = self.findings
+        # The first page is rendered first, so that its logs are within the budget, and put last.
+        first = self._render(
+            "index.html",
+            "night",
+            tonight=sort_tonight(findings),
+            strips=lane_strips(findings),
+            step=next_step(findings),
+        )
+        for page in self._pages():
+            yield page
+            for copy in self.logs.take_copies():
+                yield self._render(copy.path, "log", copy=copy)
+        yield from ((f"assets/{name}", content) for name, content in self._assets.items())
+        yield "summary.md", markdown_summary(findings, self.faults)
+        yield "summary.json", msgspec.json.format(msgspec.json.encode(self.summary)).decode()
+        yield first
+
+    def _pages(self) -> Iterator[tuple[str, str]]:
+        for name in ("matrix", "faults", "hunts", "hosts"):
+            yield self._render(f"{name}.html", name)
+        for hunt in self.hunts:
+            yield self._render(
+                self.hunt_path(hunt), "hunt", page=hunt_page(hunt, self.hunt_word(hunt))
+            )
+        signatures = SignaturePages(self.findings, self.store)
+        for name, fault in self._signatures.items():
+            page = signatures.page(fault, self.findings.signatures[name])
+            yield self._render(text.page_path("signatures", name), "signature", page=page)
+        for check in self._checks:
+            found = check_page(self.findings, self.store, self.logs, check)
+            yield self._render(text.page_path("checks", check), "check", page=found)
+
+    def _render(self, path: str, template: str, **values: Any) -> tuple[str, str]:
+        templates = self._templates["../" if "/" in path else ""]
+        return path, templates.get_template(f"{template}.html").render(values)
+
+    def _environment(self, root: str) -> jinja2.Environment:
+        """`root` leads from a page to the top of the site."""
+        environment = jinja2.Environment(
+            loader=jinja2.PackageLoader(__package__),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            finalize=lambda value: text.visible(value) if type(value) is str else value,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            auto_reload=False,
+        )
+        environment.filters |= {
+            "age": text.age,
+            "facts": facts,
+            "caveats": caveats,
+            "clipped": text.clipped,
+            "counted": wording.counted,
+            "day": text.day,
+            "day_and_time": text.day_and_time,
+            "duration": wording.duration,
+            "figure": text.figure,
+            "interval": text.interval,
+            "listed": sentences.listed,
+            "outcomes": describe_outcomes,
+            "percent": intervals.percent,
+            "rough_duration": text.rough_duration,
+            "short": sentences.short,
+            "web_url": text.web_url,
+        }
+        environment.globals |= {
+            "root": root,
+            "site": self,
+            "findings": self.findings,
+            "assets": {name: Markup(content) for name, content in self._assets.items()},
+            "assets_version": hashlib.sha256(repr(self._assets).encode()).hexdigest()[:8],
+            "more": text.more,
+            "sentences": sentences,
+            "strip_of": strip_of,
+            "wilson_interval": intervals.wilson_interval,
+            "OVERDUE_SECONDS": OVERDUE_SECONDS,
+            "SIMULATED": SIMULATED,
+        }
+        return environment

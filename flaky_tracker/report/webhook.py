@@ -1,0 +1,101 @@
+"""Tell a Slack-compatible webhook of changes of state, once each. Its URL is a secret."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import requests
+
+from flaky_tracker.home import Home
+from flaky_tracker.report.findings import Findings
+from flaky_tracker.report.summary import SIMULATED, describe_move
+from flaky_tracker.report.text import more, slack_text, web_url
+from nightowl_base.errors import InfraError, InputError
+from nightowl_base.textfile import MIB, read_bytes, write_atomically
+
+URL_VARIABLE = "NIGHTOWL_WEBHOOK_URL"
+# Slack advises at most 4,000 characters in a message, and cuts it at 40,000.
+MOST_LINES = 10
+_TIMEOUT_SECONDS = (5, 15)
+_TRIES = 3
+_LONGEST_WAIT_SECONDS = 30
+
+
+class Told(msgspec.Struct):
+    """What the channel knows."""
+
+    verdict: str = "passed"  # so a first night that passes is no news
+    absent_lanes: list[str] = []
+    changes: list[str] = []  # those of the night that was last told
+
+
+def webhook_url() -> str:
+    url = os.environ.get(URL_VARIABLE, "").strip()
+    if not web_url(url):
+        cause = "is not an http(s) address" if url else "is not set, and --notify needs it"
+        raise InputError(cause, URL_VARIABLE)
+    return url
+
+
+def notify(findings: Findings, home: Home, url: str) -> bool:
+    """Whether there was anything to tell. What could not be sent is sent by the next call."""
+    path = home.folder / "notified.json"
+    text, told = compose(findings, _recall(path))
+    if text:
+        _post(url, text)
+    home.folder.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, msgspec.json.encode(told))
+    return bool(text)
+
+
+def compose(findings: Findings, told: Told) -> tuple[str, Told]:
+    """The message, which is empty if nothing changed, and what the channel knows after it."""
+    verdict = findings.verdict
+    absent = [lane.lane for lane in verdict.lanes if lane.standing == "missing"]
+    changes = {f"{describe_move(n)}: {n.subject}": n.detail for n in findings.news}
+    known = Told(verdict.word, absent, list(changes))
+    lines = [f"{lane} did not report." for lane in absent if lane not in told.absent_lanes]
+    lines += [
+        f"{lane.lane} reports again."
+        for lane in verdict.lanes
+        if lane.lane in told.absent_lanes and lane.standing in ("passed", "failed", "incomplete")
+    ]
+    earlier = set(told.changes)
+    lines += [f"{change}. {detail}" for change, detail in changes.items() if change not in earlier]
+    if not lines and verdict.word == told.verdict:
+        return "", known
+    site = findings.options.site_url
+    parts = [
+        SIMULATED if findings.simulated else "",
+        slack_text(f"{findings.options.title}: {verdict.sentence}"),
+        *(f"• {slack_text(line)}" for line in lines[:MOST_LINES]),
+        more(len(lines), MOST_LINES, "change"),
+        f"<{site.replace('&', '&amp;')}|Open the dashboard>" if site else "",
+    ]
+    return "\n".join(filter(None, parts)), known
+
+
+def _recall(path: Path) -> Told:
+    with suppress(InputError, msgspec.DecodeError):  # at worst, something is told twice
+        return msgspec.json.decode(read_bytes(path, 64 * MIB), type=Told)
+    return Told()
+
+
+def _post(url: str, text: str) -> None:
+    # With `mrkdwn` off, the * and _ of a check's name stay as they are.
+    message = {"text": text, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
+    for tries_left in reversed(range(_TRIES)):
+        try:
+            with requests.post(
+                url, json=message, timeout=_TIMEOUT_SECONDS, allow_redirects=False, stream=True
+            ) as response:
+                status, wait = response.status_code, response.headers.get("Retry-After", "")
+        except (requests.RequestException, ValueError) as error:  # whose text holds the URL
+            raise InfraError(f"the webhook cannot be reached ({type(error).__name__})") from None
+        if 200 <= status < 300:
+            return
+        if not tries_left or not (status == 429 or status >= 500):
+            raise InfraError(f"the webhook answered HTTP {status}; check {URL_VARIABLE}")
+        time.sleep(min(int(wait) if wait.isdecimal() else 1, _LONGEST_WAIT_SECONDS))
