@@ -58,8 +58,8 @@ def write_after_nightly(order: Order, matrix: Matrix, *, partial: bool) -> Path 
         )
         with open_store(order.home) as store:
             return write_report(store, order.home.report_folder, options).index
-    except Exception as error:
-        tell(f"warning: the report was not written: {error}")
+    except (Exception, KeyboardInterrupt) as error:
+        tell(f"warning: the report was not written: {str(error) or type(error).__name__}")
         return None
 
 

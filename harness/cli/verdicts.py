@@ -8,7 +8,7 @@ from harness.progress import Display
 from harness.run.junit import write_junit
 from harness.run.order import Order
 from harness.run.session import Run
-from harness.run.summary import summary_lines
+from harness.run.summary import short_path, summary_lines
 from harness.run.verdict import Verdict
 
 
@@ -24,11 +24,20 @@ def carry_out(order: Order, run_jobs: Callable[[Run], None]) -> Verdict:
         return run.finish()
 
 
-def announce(verdict: Verdict, *, as_json: bool, junit: Path | None) -> None:
+def announce(
+    verdict: Verdict,
+    *,
+    as_json: bool,
+    junit: Path | None,
+    report: Callable[[], Path | None] | None = None,
+) -> None:
+    """`report` writes the dashboard, and returns its first page if it could."""
     if as_json:
-        print_json(verdict.as_json())
+        print_json(verdict.as_json() | ({"report": report()} if report else {}))
     else:
         for line in summary_lines(verdict):
             say(line)
+        if report and (index := report()):
+            say(f"Report: {short_path(index)}")
     if junit:
         write_junit(verdict, junit)

@@ -1,5 +1,6 @@
 """`nightowl run`"""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -59,7 +60,14 @@ def run(
     options = RunOptions(
         home, lane, engine, commit, branch, run_id, "nightly" if nightly else "run"
     )
-    order = order_matrix(load_matrix(matrix), options, checks or (), tags or ())
+    loaded = load_matrix(matrix)
+    order = order_matrix(loaded, options, checks or (), tags or ())
     verdict = carry_out(order, lambda run: run_under_pytest(run, workers))
-    announce(verdict, as_json=as_json, junit=junit)
+
+    def write_report() -> Path | None:
+        from harness.cli.reporting import write_after_nightly
+
+        return write_after_nightly(order, loaded, partial=bool(checks or tags))
+
+    announce(verdict, as_json=as_json, junit=junit, report=write_report if nightly else None)
     finish(Exit(verdict.exit_status))
