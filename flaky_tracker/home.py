@@ -17,6 +17,12 @@ class Home:
         folder = given or Path(os.environ.get("NIGHTOWL_HOME") or ".nightowl")
         return cls(folder.expanduser().absolute())
 
+    def create(self) -> None:
+        if not self.folder.exists():
+            self.folder.mkdir(parents=True, exist_ok=True)
+            # The default home lies in the user's working tree, which git must not see changed.
+            (self.folder / ".gitignore").write_text("*\n")
+
     @property
     def bundles_folder(self) -> Path:
         return self.folder / "bundles"

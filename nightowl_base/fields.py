@@ -36,7 +36,11 @@ def not_a_percentage(value: Any) -> Any:
 
 
 # YAML reads `FLAG: 0` as a number, and an environment or a command line holds only text.
-Word = Annotated[str, BeforeValidator(_scalar_as_text), AfterValidator(_no_nul)]
+Word = Annotated[
+    str,
+    BeforeValidator(_scalar_as_text, json_schema_input_type=str | float | bool),
+    AfterValidator(_no_nul),
+]
 Arguments = Annotated[
     list[Word], BeforeValidator(_split_as_a_shell, json_schema_input_type=str | list[Any])
 ]

@@ -3,6 +3,8 @@
 import math
 
 Z_95 = 1.959963984540054
+# Claims about clean attempts are exact, one-sided and at 95%.
+MISS_CHANCE = 0.05
 
 
 def wilson_interval(count: int, total: int) -> tuple[float, float]:
@@ -15,6 +17,11 @@ def wilson_interval(count: int, total: int) -> tuple[float, float]:
     low = 0.0 if count == 0 else (centre - spread) / scale
     high = 1.0 if count == total else (centre + spread) / scale
     return (low, high)
+
+
+def attempts_to_see(rate: float) -> int:
+    """After this many attempts, a fault of that rate has shown itself 95 times in 100."""
+    return 1 if rate >= 1 else math.ceil(math.log(MISS_CHANCE) / math.log1p(-rate))
 
 
 def percent(rate: float) -> str:

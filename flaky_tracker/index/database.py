@@ -157,7 +157,7 @@ def _parse_url(address: str) -> sql.URL:
 def _home_id(home: Home) -> str:
     """New for a home that was wiped or copied, neither of which may drop the first one's rows."""
     path = home.folder / "home-id"
-    home.folder.mkdir(parents=True, exist_ok=True)
+    home.create()
     if not path.exists():
         with FileLock(path.with_suffix(".lock")):
             if not path.exists():

@@ -46,6 +46,8 @@ class Run:
         """Validate the data, install the engine, and write the plan. Raises InputError."""
         order = self.order
         jobs = {attempt_id: order.jobs[attempt_id] for attempt_id in attempt_ids}
+        order.home.create()
+        # A home that cannot be written is named now, and not after the engine's install.
         order.home.bundles_folder.mkdir(parents=True, exist_ok=True)
         warnings = [*order.warnings, *filter(None, [order.lane.note])]
         for job in jobs.values():

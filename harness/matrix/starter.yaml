@@ -1,0 +1,36 @@
+# What runs where. `nightowl run` runs this host's lane, and `nightowl doctor` says which that is.
+version: 1
+
+# Without this, Nightowl installs a vLLM of its own.
+# engine: {python: /path/to/venv/bin/python}
+
+lanes:
+  cpu: {vendor: cpu}
+
+checks:
+  gsm8k-smollm2:
+    kind: gsm8k
+    config: configs/smollm2-360m.yaml  # any of vLLM's own GSM8K configs can stand here
+    lanes: &everywhere [cpu]
+
+  logprobs-smollm2:
+    description: Catches a wrong kernel. It shares the server of gsm8k-smollm2.
+    kind: logprobs
+    model: HuggingFaceTB/SmolLM2-360M-Instruct
+    server_args: --enforce-eager --dtype bfloat16 --max-model-len 2048 --trust-remote-code
+    expected_nll: 1.703
+    lanes: *everywhere
+
+  awq-smollm2:
+    kind: load
+    model: HuggingFaceTB/SmolLM2-135M-Instruct
+    convert_to: awq
+    server_args: --enforce-eager --dtype bfloat16 --max-model-len 256
+    max_nll: 3
+    lanes: [cpu]
+
+  sleep-wake-smollm2:
+    kind: sleep_wake
+    model: HuggingFaceTB/SmolLM2-135M-Instruct
+    server_args: --enforce-eager --dtype bfloat16 --max-model-len 256
+    lanes: *everywhere
