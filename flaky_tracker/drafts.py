@@ -1,0 +1,79 @@
+"""Issue drafts in Markdown. Text from logs, commits and users stays text."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from flaky_tracker.hunts import Hunt
+from flaky_tracker.report.text import markdown_block, markdown_text, more, one_line
+from nightowl_base.intervals import percent
+
+# GitHub refuses a title past 256 characters and a body past 65,536.
+_LONGEST_TITLE = 250
+_MOST_ROWS = 40
+_LONGEST_EXCERPT = 8000
+
+
+@dataclass(frozen=True)
+class Draft:
+    title: str  # plain text
+    body: str
+
+    def as_markdown(self) -> str:
+        return f"# {markdown_text(self.title)}\n\n{self.body}\n"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *([markdown_text(str(c)) for c in r] for r in rows)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def hunt_draft(hunt: Hunt) -> Draft:
+    since = f" since {hunt.blamed[0][:12]}" if hunt.verdict == "culprit" and hunt.blamed else ""
+    finding = hunt.title or (hunt.verdict or hunt.status).replace("_", " ")
+    title = f"{one_line(hunt.check, 80)} on {hunt.lane}: {one_line(finding, 120)}{since}"
+    return Draft(one_line(title, _LONGEST_TITLE), "\n\n".join(filter(None, _hunt_parts(hunt))))
+
+
+def _hunt_parts(hunt: Hunt) -> Iterator[str]:
+    # A sentence at a time, since long text is clipped.
+    for paragraph in (hunt.sentence, *hunt.notes):
+        yield ". ".join(map(markdown_text, paragraph.split(". ")))
+    chased = [fault for fault in hunt.faults if fault.signature == hunt.signature] or hunt.faults
+    if chased and chased[0].excerpt:
+        yield "## The failure"
+        yield markdown_block(chased[0].excerpt[-_LONGEST_EXCERPT:])
+    yield "## Evidence"
+    yield from _evidence_tables(hunt)
+    yield markdown_text(f"Hunt {hunt.id}, on {hunt.host or 'an unnamed host'}. Runs: {hunt.runs}.")
+    yield "## To repeat it"
+    yield markdown_block(hunt.command, "sh")
+
+
+def _evidence_tables(hunt: Hunt) -> Iterator[str]:
+    told = [c for c in hunt.commits if c.runs or c.unjudgeable or c.commit in hunt.blamed]
+    likeliest = sorted(told, key=lambda commit: -(commit.probability or 0))[:_MOST_ROWS]
+    if told:
+        rows = [
+            (
+                commit.commit[:12],
+                commit.subject,
+                commit.unjudgeable or f"{commit.failures} of {commit.runs}",
+                "" if commit.probability is None else percent(round(commit.probability, 3)),
+            )
+            for commit in told
+            if commit in likeliest
+        ]
+        yield table(["commit", "subject", "failed", "is the culprit"], rows)
+        yield more(len(told), len(rows), "commit")
+    if hunt.findings:
+        yield table(
+            ["switch", "setting", "failed", "effect"],
+            ((f.switch, f.setting, f"{f.failures} of {f.runs}", f.effect) for f in hunt.findings),
+        )
+    if hunt.faults:
+        shown = hunt.faults[:_MOST_ROWS]
+        yield table(
+            ["signature", "kind", "failure", "times"],
+            ((fault.signature, fault.kind, fault.title, fault.failures) for fault in shown),
+        )
+        yield more(len(hunt.faults), len(shown), "signature")

@@ -1,0 +1,129 @@
+"""`nightowl repro`"""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from harness.cli.hunt_options import (
+    MaxTimeOption,
+    NameOption,
+    TargetArgument,
+    TimeoutOption,
+    WarmOption,
+    WorkersOption,
+)
+from harness.cli.options import (
+    HUNT_PANEL,
+    CommitOption,
+    EngineOption,
+    HomeOption,
+    JsonOption,
+    LaneOption,
+    MatrixOption,
+)
+from harness.cli.output import tell
+from nightowl_base.errors import InputError
+
+if TYPE_CHECKING:
+    from flaky_tracker.home import Home
+    from flaky_tracker.records import Attempt
+
+
+def register(app: typer.Typer) -> None:
+    example = "Example: nightowl repro -n 30 -- pytest tests/test_moe.py"
+    app.command(rich_help_panel=HUNT_PANEL, epilog=example)(repro)
+
+
+def repro(
+    target: TargetArgument = None,
+    attempts: Annotated[
+        int | None,
+        typer.Option("-n", "--attempts", metavar="N", min=1, help="Attempts.", show_default="10"),
+    ] = None,
+    until_failure: Annotated[
+        bool, typer.Option("--until-failure", help="Stop at the first failure.")
+    ] = False,
+    precision: Annotated[
+        float | None,
+        typer.Option(help="Stop once the rate is known to within this, such as 0.05."),
+    ] = None,
+    max_time: MaxTimeOption = None,
+    attempt: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ID",
+            help="Replay a recorded attempt's configuration.",
+            show_default="with no target, the latest failure",
+        ),
+    ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Continue the same repro, if it was cut short.")
+    ] = False,
+    workers: WorkersOption = 1,
+    warm: WarmOption = False,
+    timeout: TimeoutOption = None,
+    name: NameOption = None,
+    lane: LaneOption = None,
+    engine: EngineOption = None,
+    commit: CommitOption = None,
+    matrix: MatrixOption = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Run a check or a command again and again, and give its failure rate."""
+    from flaky_tracker.home import Home
+    from harness.cli.hunt_call import seconds_in, target_options, this_call
+    from harness.cli.hunt_view import conclude
+    from harness.hunt import repro as hunt
+    from harness.hunt.replay import replay_target
+    from harness.hunt.session import HuntOptions
+    from harness.hunt.target import find_target
+    from harness.progress import Display
+
+    if precision is not None and not 0 < precision < 0.5:
+        raise InputError(f"--precision is {precision:g}; give a fraction below 0.5, such as 0.05")
+    wanted = target_options(target, name, matrix, lane, engine, timeout)
+    wanted = replace(wanted, commit=commit, warm=warm)
+    located = Home.locate(home)
+    if target and attempt is not None:
+        raise InputError("--attempt brings its own target; leave the check or command out")
+    replayed = None if target else _recorded(located, attempt, matrix)
+    which = ["--attempt", replayed.id] if replayed and attempt is None else []
+    options = HuntOptions(
+        home=located,
+        command=this_call(add=which),
+        resume_command=this_call(add=[*which, "--resume"]),
+        workers=workers,
+        max_seconds=seconds_in(max_time, "--max-time"),
+        resume=resume,
+    )
+    found = replay_target(replayed, located, wanted) if replayed else find_target(wanted)
+    goal = hunt.Goal(attempts, 1 if until_failure else None, precision)
+    with Display() as display:
+        answer = hunt.repro(found, goal, options, display, replayed)
+    conclude(answer, located, as_json=as_json)
+
+
+def _recorded(home: "Home", attempt_id: str | None, matrix: Path | None) -> "Attempt":
+    """That attempt, or the latest failure that was no hunt's experiment."""
+    from flaky_tracker.states.scope import COUNTED_PURPOSES
+    from flaky_tracker.store import open_store
+    from harness.hunt.target import matrix_if_usable
+
+    if attempt_id is not None or home.bundles():
+        with open_store(home) as store:
+            for problem in store.problems:
+                tell(f"warning: {problem}")
+            if attempt_id is not None:
+                return store.find(attempt_id)[0]
+            for failure in store.attempts(outcomes=["failed"], newest_first=True):
+                if failure.purpose in COUNTED_PURPOSES:
+                    return failure
+    checks = "".join(f"\n  {name}" for name in matrix_if_usable(matrix).checks)
+    by_name = f"\nOr name a check, as in `make repro CHECK=NAME N=20`:{checks}" if checks else ""
+    raise InputError(
+        "no failure is recorded, so there is none to replay.\n"
+        f"Give any command, as in `nightowl repro -n 20 -- pytest test_it.py`.{by_name}"
+    )

@@ -1,0 +1,297 @@
+"""A hunt from its first run to its stored answer, whatever it asks."""
+
+import math
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from msgspec.structs import replace
+
+from flaky_tracker.bundle import Bundle, new_plan
+from flaky_tracker.diagnosis import check_user_rules
+from flaky_tracker.drafts import hunt_draft
+from flaky_tracker.home import Home
+from flaky_tracker.hunts import FORMAT_VERSION, Fault, Hunt, Kind, load_hunts, save_hunt
+from flaky_tracker.records import Attempt, now
+from harness.hunt.git import without_redirections
+from harness.hunt.runner import Runner, ThreadRunner
+from harness.hunt.target import Target
+from harness.job import Job, digest
+from harness.preparation import Prepared, Preparer
+from harness.progress import Display, Event
+from harness.provenance import ci_job, inherited_environment, recorded_environment
+from harness.worker import Worker
+from nightowl_base.errors import InfraError
+from nightowl_base.textfile import write_atomically
+from nightowl_base.wording import counted
+
+# Between two lines of live counts, so that quick attempts do not flood a log.
+_STATUS_SECONDS = 2.0
+_MOST_FAULTS = 100
+
+
+@dataclass(frozen=True)
+class HuntOptions:
+    home: Home
+    command: str  # the shell line that asks this question
+    resume_command: str
+    workers: int = 1
+    max_runs: int | None = None  # None: as many as the question asks for
+    max_seconds: float | None = None  # after which no further run is begun
+    resume: bool = True  # continue the same question's hunt, if it stopped short
+
+
+@dataclass(frozen=True)
+class Answer:
+    hunt: Hunt
+    details: dict[str, Any] = field(default_factory=dict)  # what `--json` adds for this kind
+
+
+class Question(Protocol):
+    """One kind of hunt. It keeps nothing that the attempts would not tell it again."""
+
+    def note(self, attempt: Attempt) -> None: ...
+
+    def next_job(self, pending: Sequence[Job]) -> Job | None:
+        """None while the pending runs are all that is needed; with none pending, it is over."""
+
+    def status(self) -> str: ...
+
+    def answer(self, hunt: Hunt) -> Answer:
+        """The hunt with its verdict on what has been noted, be that enough or not."""
+
+
+class Session:
+    """Made by `open_session`."""
+
+    def __init__(self, hunt: Hunt, target: Target, options: HuntOptions, display: Display) -> None:
+        self.hunt = hunt
+        self.target = target
+        self.options = options
+        self.display = display
+        self.bundle = options.home.bundle(hunt.id)
+        self.environment = inherited_environment()
+        if hunt.repo:
+            self.environment = without_redirections(self.environment)
+        self._preparer = Preparer(self.environment, display.tell)
+        self._deadline = time.monotonic() + (options.max_seconds or math.inf)
+        self._noted: dict[str, Attempt] = {}
+        self._status_due = time.monotonic() + _STATUS_SECONDS
+
+    def prepare(self, job: Job) -> Prepared:
+        """Load the job's data and find its engine. Raises now what would spoil every run."""
+        with self.activity("setting up") as progress:
+            prepared = self._preparer.prepare(job, progress)
+        if prepared.obstacle:
+            raise prepared.obstacle
+        return prepared
+
+    @contextmanager
+    def activity(self, label: str) -> Iterator[Callable[[str], None]]:
+        try:
+            yield lambda doing: self.display.show(Event(label, doing))
+        finally:
+            self.display.forget(label)
+
+    def save(self, **changes: Any) -> None:
+        self.hunt = replace(self.hunt, updated_at=now(), **changes)
+        save_hunt(self.options.home, self.hunt)
+
+    def count_build(self) -> None:
+        self.hunt = replace(self.hunt, builds=self.hunt.builds + 1)
+        if self.has_begun:
+            self.save()
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether it has been saved."""
+        return self.hunt.updated_at > self.hunt.started_at
+
+    def pursue(self, question: Question, runner: Runner | None = None, ahead: int = 1) -> Answer:
+        """Run what the question asks for, and store its answer. Ctrl-C gives an answer too.
+
+        `ahead` jobs per worker are submitted, for a question whose runs do not depend on results.
+        """
+        self._catch_up(question)
+        if self._noted:
+            self.display.tell(f"Resuming {self.hunt.id} after {counted(len(self._noted), 'run')}.")
+        # The tables of an earlier answer would only make each further line of the file long.
+        stale = {"verdict": None, "sentence": "", "commits": [], "faults": [], "findings": []}
+        self.save(status="running", resume=self.options.resume_command, **stale)
+        try:
+            with closing(runner or self._threads()) as running:
+                self._drive(question, running, self.options.workers * ahead)
+        except KeyboardInterrupt:
+            return self._conclude(question, interrupted=True)
+        except (InfraError, OSError):
+            self.display.tell(f"Resume: {self._conclude(question, interrupted=True).hunt.resume}")
+            raise
+        return self._conclude(question, interrupted=False)
+
+    def _drive(self, question: Question, runner: Runner, width: int) -> None:
+        pending: deque[Job] = deque()
+        while True:
+            while len(pending) < width and self._may_begin(len(pending)):
+                if (job := question.next_job(pending)) is None:
+                    break
+                runner.submit(job)
+                pending.append(job)
+            # Begun runs are always awaited: to cut them off would keep the quick crashes only.
+            if not pending:
+                return
+            attempt = runner.take()
+            pending.popleft()
+            self._noted[attempt.id] = attempt
+            question.note(attempt)
+            if time.monotonic() >= self._status_due:
+                self._status_due = time.monotonic() + _STATUS_SECONDS
+                self.display.show(Event(self.hunt.kind, question.status()))
+
+    def _may_begin(self, pending: int) -> bool:
+        within_runs = len(self._noted) + pending < (self.options.max_runs or math.inf)
+        return within_runs and time.monotonic() < self._deadline
+
+    def _catch_up(self, question: Question) -> None:
+        for attempt in sorted(self.bundle.attempts(), key=lambda attempt: attempt.started_at):
+            if attempt.id not in self._noted:
+                self._noted[attempt.id] = attempt
+                question.note(attempt)
+
+    def _threads(self) -> Runner:
+        plan, host = self.bundle.plan(), self.target.lane.host
+        return ThreadRunner(
+            self.options.workers,
+            lambda: Worker(self.bundle, plan, host, self.environment, self._preparer, self._report),
+        )
+
+    def _report(self, event: Event) -> None:
+        """An engine's phases are worth showing; that a command runs, or has ended, is not."""
+        if event.finished:
+            self.display.forget(event.label)
+        elif event.phase != "running" or self.target.job.server:
+            self.display.show(event)
+
+    def _conclude(self, question: Question, *, interrupted: bool) -> Answer:
+        self.display.forget(self.hunt.kind)
+        self._catch_up(question)
+        attempts = list(self._noted.values())
+        answer = question.answer(replace(self.hunt, runs=len(attempts), faults=_faults(attempts)))
+        self.hunt = answer.hunt
+        if interrupted:
+            self.save(status="interrupted")
+        elif self.hunt.verdict != "inconclusive" or self._may_begin(0):
+            self.save(status="finished", resume=None)
+        elif time.monotonic() >= self._deadline:
+            self.save(status="finished")
+        else:
+            self.save(status="finished", resume=self._with_budget(2 * len(attempts)))
+        draft = hunt_draft(self.hunt).as_markdown()
+        write_atomically(draft_path(self.options.home, self.hunt), draft)
+        return Answer(self.hunt, answer.details)
+
+    def _with_budget(self, runs: int) -> str:
+        """Of two options with one name, the last counts."""
+        options, dashes, command = self.options.resume_command.partition(" -- ")
+        return f"{options} --max-runs {runs}{dashes}{command}"
+
+
+def draft_path(home: Home, hunt: Hunt) -> Path:
+    return home.hunts_folder / f"{hunt.id}.md"
+
+
+@contextmanager
+def open_session(
+    kind: Kind,
+    target: Target,
+    options: HuntOptions,
+    display: Display,
+    asked: Mapping[str, object],
+    repo: Path | None = None,
+) -> Iterator[Session]:
+    """Begin a hunt, or take up the one that asked the same. `asked` is all that, besides the
+    target, decides what a run means.
+    """
+    check_user_rules()
+    job, environment = target.job, inherited_environment()
+    question = digest(
+        [
+            [kind, job.name, job.lane, str(job.folder), job.config(), job.fresh_engine],
+            [recorded_environment(environment, environment), dict(asked)],
+        ]
+    )
+    hunt = _unfinished(kind, question, options) if options.resume else None
+    if hunt is None:
+        hunt = _begin(kind, question, target, options, repo)
+    hunt = replace(hunt, command=options.command, max_runs=options.max_runs, notes=[*target.notes])
+    session = Session(hunt, target, options, display)
+    with ExitStack() as cleanup:
+        cleanup.callback(_discard_if_unused, session)
+        cleanup.enter_context(session.bundle.running())
+        yield session
+
+
+def _unfinished(kind: Kind, question: str, options: HuntOptions) -> Hunt | None:
+    asked = [hunt for hunt in load_hunts(options.home, kind)[0] if hunt.question == question]
+    if not asked or not (hunt := asked[-1]).resume or hunt.runs >= (options.max_runs or math.inf):
+        return None
+    bundle = options.home.bundle(hunt.id)
+    return hunt if bundle.plan_path.exists() and not bundle.is_running() else None
+
+
+def _begin(
+    kind: Kind, question: str, target: Target, options: HuntOptions, repo: Path | None
+) -> Hunt:
+    ci, host, home = ci_job(inherited_environment()), target.lane.host.name, options.home
+    plan = new_plan(
+        kind, host=host, branch=ci.branch or target.branch, pull_request=ci.pull_request
+    )
+    home.create()
+    Bundle.create(home.bundles_folder, plan)
+    return Hunt(
+        format=FORMAT_VERSION,
+        id=plan.id,
+        kind=kind,
+        check=target.job.name,
+        lane=target.job.lane,
+        started_at=plan.created_at,
+        updated_at=plan.created_at,
+        status="running",
+        question=question,
+        command=options.command,
+        folder=str(target.job.folder),
+        host=host,
+        repo=str(repo) if repo else None,
+    )
+
+
+def _discard_if_unused(session: Session) -> None:
+    """A hunt that was refused before it began leaves nothing behind."""
+    bundle = session.bundle
+    if not session.has_begun:
+        bundle.plan_path.unlink()
+        bundle.attempts_path.unlink()
+        bundle.folder.rmdir()
+
+
+def _faults(attempts: Sequence[Attempt]) -> list[Fault]:
+    failed = [(a.id, a.diagnosis) for a in attempts if a.outcome == "failed" and a.diagnosis]
+    first = {found.signature: (attempt_id, found) for attempt_id, found in reversed(failed)}
+    faults = []
+    for signature, count in Counter(d.signature for _, d in failed).most_common(_MOST_FAULTS):
+        attempt_id, found = first[signature]
+        faults.append(
+            Fault(
+                signature=signature,
+                kind=found.kind,
+                title=found.title,
+                failures=count,
+                attempt=attempt_id,
+                excerpt=found.excerpt,
+                kernel=found.kernel,
+            )
+        )
+    return faults
