@@ -55,9 +55,9 @@ def record_night(home: Home, night: int, nights: int) -> None:
         Bundle.create(home.bundles_folder, new_plan("nightly")).append(attempts, durable=False)
 
 
-def run_status(home: Home, label: str) -> float:
+def run_nightowl(name: str, home: Home, label: str) -> float:
     """Prints what one call cost, and returns its CPU seconds."""
-    command = [sys.executable, "-m", "harness", "status", "--home", str(home.folder)]
+    command = [sys.executable, "-m", "harness", name, "--home", str(home.folder)]
     environment = {k: v for k, v in os.environ.items() if not k.startswith("NIGHTOWL_")}
     quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
     start = time.perf_counter()
@@ -65,7 +65,7 @@ def run_status(home: Home, label: str) -> float:
         os.posix_spawn(command[0], command, environment, file_actions=quiet), 0
     )
     if status:
-        sys.exit(f"status failed on {label}")
+        sys.exit(f"{name} failed on {label}")
     wall, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
     print(f"{label:<42}{cpu:6.1f} s CPU {wall:6.1f} s wall {usage.ru_maxrss / 1024:6.0f} MiB")
     return cpu
@@ -77,9 +77,9 @@ def measure(attempts: int) -> float:
         home = Home(Path(folder))
         for night in range(nights):
             record_night(home, night, nights)
-        first = run_status(home, f"index {nights * CHECKS:,} attempts, and status")
+        first = run_nightowl("status", home, f"index {nights * CHECKS:,} attempts, and status")
         record_night(home, nights, nights)
-        run_status(home, "  one more night, and status")
+        run_nightowl("status", home, "  one more night, and status")
         print(f"  the index takes {home.index_path.stat().st_size / 2**20:.0f} MiB", flush=True)
         return first
 

@@ -13,9 +13,9 @@ MROPE_SPEED = "throughput-glm4.1v"
 SLEEP = "sleep-wake-qwen3.5"
 GPUS = ("l4", "a100", "mi300")
 EVERYWHERE = (*GPUS, "wsl-rocm", "cpu")
-# The night on which a ROCm fix to the MRoPE kernel lands, and that on which NVIDIA's speed is back.
-MROPE_FIXED, SPEED_RESTORED = 18, 22
-SLEEP_BROKEN = range(9, 17)
+# Nights. The fix to ROCm's MRoPE kernel slows NVIDIA's path, until that is mended too.
+MROPE_BROKEN, MROPE_FIXED, SPEED_RESTORED = 13, 18, 22
+SLEEP_BROKEN = range(11, 17)
 _CRASHES = {(2, 1), (7, 0), (11, 1), (16, 1), (20, 0), (25, 1), (TONIGHT, 0)}  # night, repeat
 _QUESTIONS = 1319
 
@@ -96,7 +96,7 @@ def _platform(turn: Turn) -> Result:
 
 
 def _mrope_kernel(turn: Turn) -> Result:
-    if turn.lane == "mi300" and turn.night < MROPE_FIXED:
+    if turn.lane == "mi300" and MROPE_BROKEN <= turn.night < MROPE_FIXED:
         return Result(log=logs.WRONG_ROTATION)
     return Result("24 tests passed")
 

@@ -10,7 +10,7 @@ from flaky_tracker.report.logs import Logs
 from nightowl_base.errors import InputError
 from nightowl_base.textfile import MIB, read_bytes
 
-SHOWN_ROWS = 20
+SHOWN_ROWS = 10
 _MAX_BYTES = 32 * MIB
 
 

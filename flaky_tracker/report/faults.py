@@ -63,7 +63,7 @@ def list_faults(findings: Findings) -> list[Fault]:
         for found in row.signatures
         if found.signature is None
     ]
-    order = (*WORST_FIRST, None)
+    order = (*TROUBLED, None, *WORST_FIRST[len(TROUBLED) :])
     return sorted(faults, key=lambda f: (not f.current, order.index(f.state), -f.failures))
 
 

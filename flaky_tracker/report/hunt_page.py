@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from flaky_tracker.drafts import Draft, hunt_draft
 from flaky_tracker.home import Home
 from flaky_tracker.hunts import Commit, Hunt
+from flaky_tracker.report.summary import SIMULATED
 
 # In a longer range, commits that were neither run nor likely are summed up in one row.
 MOST_UNFOLDED_COMMITS = 30
@@ -27,7 +30,7 @@ def hunt_word(hunt: Hunt, home: Home) -> str:
     return (hunt.verdict or hunt.status).replace("_", " ")
 
 
-def hunt_page(hunt: Hunt, word: str) -> HuntPage:
+def hunt_page(hunt: Hunt, word: str, *, simulated: bool) -> HuntPage:
     rows: list[list[Commit]] = []
     folding = False
     for commit in hunt.commits:
@@ -38,4 +41,5 @@ def hunt_page(hunt: Hunt, word: str) -> HuntPage:
         else:
             rows.append([commit])
         folding = dull and len(hunt.commits) > MOST_UNFOLDED_COMMITS
-    return HuntPage(hunt, word, rows, hunt_draft(hunt))
+    drafted = replace(hunt, notes=[*hunt.notes, SIMULATED]) if simulated else hunt
+    return HuntPage(hunt, word, rows, hunt_draft(drafted))

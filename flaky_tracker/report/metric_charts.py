@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from flaky_tracker.records import Attempt
 from flaky_tracker.report.charts import Axis, Chart, Point
 from flaky_tracker.report.text import day, figure
+from flaky_tracker.states.history import moment
 from flaky_tracker.states.sentences import short
 
 _MOST_METRICS = 8
@@ -65,7 +66,10 @@ def metric_charts(lanes: Mapping[str, Sequence[Attempt]]) -> list[MetricCharts]:
             if (measured := [a for a in attempts if _value(a, metric.name) is not None])
         }
         times = [_time(attempt) for attempts in series.values() for attempt in attempts]
-        charts = [_chart(metric, lane, own, min(times), max(times)) for lane, own in series.items()]
+        charts = [
+            _chart(metric, lane, own, axis, min(times), max(times))
+            for (lane, own), axis in zip(series.items(), _axes(metric, series), strict=True)
+        ]
         found += [MetricCharts(metric, charts)] if charts else []
     return found
 
@@ -89,7 +93,22 @@ def _value(attempt: Attempt, name: str) -> float | None:
     return value if value is not None and abs(value) < _LARGEST and not math.isnan(value) else None
 
 
-def _chart(metric: Metric, lane: str, attempts: list[Attempt], start: float, end: float) -> Chart:
+def _axes(metric: Metric, series: Mapping[str, list[Attempt]]) -> list[Axis]:
+    """Lanes share an axis if their values overlap. An L4's speed would flatten beside an A100's."""
+    names = [metric.name, *(form.format(metric.name) for form in _COMPANIONS)]
+    values = [
+        [value for a in attempts for name in names if (value := _value(a, name)) is not None]
+        for attempts in series.values()
+    ]
+    lows, highs = list(map(min, values)), list(map(max, values))
+    if values and max(lows) <= min(highs):
+        return [Axis.around(min(lows), max(highs))] * len(values)
+    return list(map(Axis.around, lows, highs))
+
+
+def _chart(
+    metric: Metric, lane: str, attempts: list[Attempt], axis: Axis, start: float, end: float
+) -> Chart:
     places = [(_time(a) - start) / (end - start) if end > start else 1.0 for a in attempts]
 
     def points(name: str) -> list[Point]:
@@ -99,9 +118,7 @@ def _chart(metric: Metric, lane: str, attempts: list[Attempt], start: float, end
     values, baselines = points(metric.name), points(metric.baseline)
     lows, highs = points(f"{metric.name}_low"), points(f"{metric.name}_high")
     limits = points(f"{metric.name}_limit")
-    heights = [y for _, y in (*values, *baselines, *limits, *lows, *highs)]
-    axis = Axis.around(min(heights), max(heights))
-    ends = (day(attempts[0].started_at), day(attempts[-1].started_at))
+    ends = (day(moment(start)), day(moment(end)))
     chart = Chart(lane, _reading(metric, attempts[-1]), axis, axis.ticks(metric.show), ends)
     if len(values) > 1:  # one value is read better as a figure
         chart.band("band", lows, highs)

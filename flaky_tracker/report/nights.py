@@ -71,7 +71,8 @@ class Nights:
     def failures(self) -> Counts:
         """Tonight's, as indices into the columns."""
         attempts = self.tonight.attempts if self.tonight else np.zeros(0, np.int64)
-        return attempts[self.columns.outcome[attempts] == FAILED]
+        failures: Counts = attempts[self.columns.outcome[attempts] == FAILED]
+        return failures
 
     def slots_of(self, night: Night) -> set[Slot]:
         return {self.slots[number] for number in np.unique(self.slot[night.attempts]).tolist()}

@@ -27,7 +27,7 @@ def publish(folder: Path, files: Iterable[tuple[str, str]]) -> None:
         draft.mkdir()
         try:
             earlier = _listed(folder)
-            names = []
+            names: list[str] = []
             for name, content in files:
                 if name not in earlier and os.path.lexists(folder / name):
                     cause = "is not from an earlier report; move it, or name another --out"

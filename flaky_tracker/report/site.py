@@ -60,7 +60,7 @@ class Site:
         self.faults = list_faults(findings)
         self.summary = json_summary(findings, self.faults)
         self.matrix = Matrix(findings)
-        self.hosts = rank_hosts(findings.survey)
+        self.hosts = rank_hosts(findings)
         # One hunt may have been copied under two names.
         self.hunts = list({hunt.id: hunt for hunt in findings.hunts}.values())[:MOST_HUNT_PAGES]
         self.hunts_by_check: dict[str, list[Hunt]] = {}
@@ -111,9 +111,8 @@ class Site:
         for name in ("matrix", "faults", "hunts", "hosts"):
             yield self._render(f"{name}.html", name)
         for hunt in self.hunts:
-            yield self._render(
-                self.hunt_path(hunt), "hunt", page=hunt_page(hunt, self.hunt_word(hunt))
-            )
+            page_of_hunt = hunt_page(hunt, self.hunt_word(hunt), simulated=self.findings.simulated)
+            yield self._render(self.hunt_path(hunt), "hunt", page=page_of_hunt)
         signatures = SignaturePages(self.findings, self.store)
         for name, fault in self._signatures.items():
             page = signatures.page(fault, self.findings.signatures[name])
@@ -142,6 +141,7 @@ class Site:
             "facts": facts,
             "caveats": caveats,
             "clipped": text.clipped,
+            "clipped_within": text.clipped_within,
             "counted": wording.counted,
             "day": text.day,
             "day_and_time": text.day_and_time,
@@ -161,6 +161,7 @@ class Site:
             "findings": self.findings,
             "assets": {name: Markup(content) for name, content in self._assets.items()},
             "assets_version": hashlib.sha256(repr(self._assets).encode()).hexdigest()[:8],
+            "describe_rate": intervals.describe_rate,
             "more": text.more,
             "sentences": sentences,
             "strip_of": strip_of,

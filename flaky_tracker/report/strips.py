@@ -10,7 +10,7 @@ from flaky_tracker.index.packing import OUTCOMES
 from flaky_tracker.report.verdict import describe_outcomes
 
 STRIP_ATTEMPTS = 30
-GAP = len(OUTCOMES)  # a place with nothing in it
+_VACANT = len(OUTCOMES)  # a place with nothing in it
 _PITCH = 6
 # A run of passes, failures or skips is one dashed line; the others are drawn one by one.
 _SHAPES = {"infra": "M{x} 13l2.2 -10l2.2 10z", "missing": "M{x}.5 2.5h3v11h-3z"}
@@ -20,19 +20,17 @@ _RUNS = re.compile(rb"(.)\1*", re.DOTALL)
 @lru_cache(maxsize=4096)
 def strip(codes: bytes, places: int = STRIP_ATTEMPTS) -> Markup:
     """`codes` index OUTCOMES, oldest first. The newest stands at the right edge."""
-    codes = codes[-places:].rjust(places, bytes([GAP]))
+    codes = codes[-places:].rjust(places, bytes([_VACANT]))
     paths: dict[str, str] = {}
     for run in _RUNS.finditer(codes):
-        if run[0][0] == GAP:
-            continue
-        outcome, (start, end) = OUTCOMES[run[0][0]], run.span()
+        outcome, (start, end) = (*OUTCOMES, "vacant")[run[0][0]], run.span()
         if outcome in _SHAPES:
             path = "".join(_SHAPES[outcome].format(x=n * _PITCH) for n in range(start, end))
         else:
             path = f"M{start * _PITCH} 8h{(end - start) * _PITCH - 2}"
         paths[outcome] = paths.get(outcome, "") + path
     counts: dict[str, int] = {outcome: codes.count(n) for n, outcome in enumerate(OUTCOMES)}
-    latest = f"; latest {OUTCOMES[codes[-1]]}" if codes[-1] != GAP and places > 1 else ""
+    latest = f"; latest {OUTCOMES[codes[-1]]}" if codes[-1] != _VACANT and places > 1 else ""
     width = places * _PITCH - 1
     return Markup(
         f'<svg class="strip" width="{width}" height="16" viewBox="0 0 {width} 16" role="img">'
@@ -44,4 +42,4 @@ def strip(codes: bytes, places: int = STRIP_ATTEMPTS) -> Markup:
 
 def strip_of(outcomes: Iterable[str | None], places: int = STRIP_ATTEMPTS) -> Markup:
     codes: dict[str | None, int] = {outcome: code for code, outcome in enumerate(OUTCOMES)}
-    return strip(bytes(codes.get(outcome, GAP) for outcome in outcomes), places)
+    return strip(bytes(codes.get(outcome, _VACANT) for outcome in outcomes), places)

@@ -90,9 +90,8 @@ def _blocks(findings: Findings, faults: list[Fault]) -> Iterator[str]:
     yield from _section("Since the night before", "change", findings.news, _news_line)
     yield from _section("Did not pass", "attempt", tonight.troubled, attempt_line)
     yield from _section("Passed, with caveats", "check", tonight.weakened, _caveat_line)
-    lanes = [lane for lane in verdict.lanes if lane.standing != "never ran"]
     header = "| Lane | Tonight | Attempts |\n|---|---|---|\n"
-    yield from _section("Lanes", "lane", lanes, _lane_line, header)
+    yield from _section("Lanes", "lane", verdict.lanes, _lane_line, header)
     header = "| Fault | State | Failures | Lanes | First commit |\n|---|---|---|---|---|\n"
     yield from _section("Faults", "fault", [f for f in faults if f.current], _fault_line, header)
     warnings = findings.warnings
@@ -122,7 +121,10 @@ def _caveat_line(group: list[Attempt]) -> str:
 
 
 def _lane_line(lane: LaneVerdict) -> str:
-    return f"| {markdown_text(lane.lane)} | {lane.standing} | {describe_outcomes(lane.outcomes)} |"
+    attempts = describe_outcomes(lane.outcomes)
+    if lane.silent_checks:
+        attempts += f". Silent: {listed(lane.silent_checks, 'and')}"
+    return f"| {markdown_text(lane.lane)} | {lane.standing} | {markdown_text(attempts)} |"
 
 
 def _fault_line(fault: Fault) -> str:

@@ -36,6 +36,11 @@ def clipped(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
+def clipped_within(text: str, most: int) -> str:
+    """For a model's answer, whose end is what counts."""
+    return text if len(text) <= most else f"{text[: most // 2]} … {text[-most // 2 :]}"
+
+
 def one_line(text: str, most: int = 400) -> str:
     return clipped(" ".join(visible(text[: 4 * most]).split()), most)
 

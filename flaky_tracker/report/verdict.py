@@ -73,7 +73,7 @@ def judge_night(
     failures = _failures(nights, quarantined)
     word: Word = "failed" if failures else "incomplete" if gaps else "passed"
     if failures:
-        headline = f"The night failed: {'; '.join([failures, *gaps])}."
+        headline = f"The night failed in {'; '.join([failures, *gaps])}."
     elif gaps:
         headline = f"The night is incomplete: {'; '.join(gaps)}."
     else:
@@ -151,7 +151,7 @@ def _failures(nights: Nights, quarantined: Mapping[Slot, int]) -> str:
     if not slots:
         return ""
     checks, lanes = sorted({check for check, _ in slots}), sorted({lane for _, lane in slots})
-    return f"{counted(len(checks), 'check')} failed on {listed(lanes, 'and')}"
+    return f"{counted(len(checks), 'check')} on {listed(lanes, 'and')}"
 
 
 def _gaps(lanes: list[LaneVerdict], outcomes: Mapping[str, int]) -> list[str]:
