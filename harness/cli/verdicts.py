@@ -30,13 +30,17 @@ def announce(
     as_json: bool,
     junit: Path | None,
     report: Callable[[], Path | None] | None = None,
+    hunt: Callable[[Verdict, bool], object] | None = None,
 ) -> None:
     """`report` writes the dashboard, and returns its first page if it could."""
     if as_json:
-        print_json(verdict.as_json() | ({"report": report()} if report else {}))
+        hunted = {"hunts": hunt(verdict, as_json)} if hunt else {}
+        print_json(verdict.as_json() | hunted | ({"report": report()} if report else {}))
     else:
         for line in summary_lines(verdict):
             say(line)
+        if hunt:
+            hunt(verdict, as_json)
         if report and (index := report()):
             say(f"Report: {short_path(index)}")
     if junit:

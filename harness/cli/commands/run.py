@@ -46,6 +46,13 @@ def run(
     nightly: Annotated[
         bool, typer.Option("--nightly", help="Record it as the nightly, and write the report.")
     ] = False,
+    hunt: Annotated[
+        bool | None,
+        typer.Option(
+            help="Confirm and bisect each new failure.",
+            show_default="with --nightly, if the matrix has `hunt:`",
+        ),
+    ] = None,
     junit: JunitOption = None,
     matrix: MatrixOption = None,
     home: HomeOption = None,
@@ -62,6 +69,11 @@ def run(
     )
     loaded = load_matrix(matrix)
     order = order_matrix(loaded, options, checks or (), tags or ())
+    hunts = None
+    if hunt or (hunt is None and nightly and loaded.settings.hunt):
+        from harness.cli.night_hunts import NightHunts
+
+        hunts = NightHunts(loaded, order, workers, was_asked=bool(hunt))
     verdict = carry_out(order, lambda run: run_under_pytest(run, workers))
 
     def write_report() -> Path | None:
@@ -69,5 +81,8 @@ def run(
 
         return write_after_nightly(order, loaded, partial=bool(checks or tags))
 
-    announce(verdict, as_json=as_json, junit=junit, report=write_report if nightly else None)
-    finish(Exit(verdict.exit_status))
+    report = write_report if nightly else None
+    announce(
+        verdict, as_json=as_json, junit=junit, report=report, hunt=hunts.run if hunts else None
+    )
+    finish(Exit.INTERRUPTED if hunts and hunts.interrupted else Exit(verdict.exit_status))
