@@ -63,12 +63,15 @@ class Lead:
     example: Diagnosis | None = None
     wanted: str | None = None  # as `--signature` gave it
     by_family: bool = False
+    by_likeness: bool = False  # whatever could be the same fault counts
 
     def matches(self, found: Diagnosis) -> bool:
         if self.wanted:
             return self.wanted in (ANY, found.kind) or found.signature.startswith(self.wanted)
         if self.example is None:
             return False
+        if self.by_likeness:
+            return could_be_same(found, self.example)
         if self.by_family:
             return family(found) == family(self.example)
         return found.signature == self.example.signature
@@ -81,6 +84,8 @@ class Lead:
         named = (
             f'Chased: "{self.example.title}" (signature {self.example.signature}), {self.source}'
         )
+        if self.by_likeness:
+            return f"{named}. Failures that may be it in other words count too."
         if self.by_family:
             return f"{named}. Its wording varies, so every {family(self.example)} failure counts."
         return f"{named}."

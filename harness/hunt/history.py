@@ -105,12 +105,19 @@ def full_hashes(names: Iterable[str], commits: Iterable[str], repo: Repository) 
         by_prefix[commit[:_SHORTEST_HASH]].append(commit)
     found = {}
     for name in names:
-        start = repo.find(f"refs/tags/{name}") if _TAG.fullmatch(name) else name.lower()
+        start = resolve_recorded(repo, name) if _TAG.fullmatch(name) else name.lower()
         if start and _HASH.fullmatch(start):
             meant = [c for c in by_prefix.get(start[:_SHORTEST_HASH], ()) if c.startswith(start)]
             if len(meant) == 1:
                 found[name] = meant[0]
     return found
+
+
+def resolve_recorded(repo: Repository, name: str) -> str | None:
+    """A hash or a release's tag. A branch would name another commit today than it did then."""
+    if _TAG.fullmatch(name):
+        return repo.find(f"refs/tags/{name}")
+    return repo.find(name) if _HASH.fullmatch(name) else None
 
 
 def _has_failed(attempt: Attempt) -> bool:

@@ -10,13 +10,13 @@ from flaky_tracker.hunts import Hunt
 from flaky_tracker.records import UNKNOWN_COMMIT, Attempt
 from flaky_tracker.states.sentences import short
 from harness.hunt.decide.counts import Counts
-from harness.hunt.decide.repro import attempts_to_rule_out, precision, rate_ruled_out
+from harness.hunt.decide.repro import precision, rate_ruled_out
 from harness.hunt.replay import differences
 from harness.hunt.session import Answer, HuntOptions, open_session
 from harness.hunt.target import Target, require_startable
 from harness.job import Job
 from harness.progress import Display
-from nightowl_base.intervals import describe_rate, percent, wilson_interval
+from nightowl_base.intervals import attempts_to_see, describe_rate, percent, wilson_interval
 from nightowl_base.wording import counted
 
 DEFAULT_ATTEMPTS = 10
@@ -88,7 +88,7 @@ class Repro:
                 f"rate of {percent(ruled_out)} or more, at 95%."
             )
             half = ruled_out / 2
-            step = f"To rule out {percent(half)}, use -n {attempts_to_rule_out(half)}."
+            step = f"To rule out {percent(half)}, use -n {attempts_to_see(half)}."
         else:
             verdict, sentence, step = "inconclusive", f"{subject}: nothing was judged.", None
         chief = hunt.faults[0] if hunt.faults else None

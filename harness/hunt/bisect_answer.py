@@ -1,0 +1,158 @@
+"""A bisection's standing as a verdict: its sentence, its evidence and the next step."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from flaky_tracker.hunts import Commit, Hunt
+from harness.hunt.bisection import Bisection, Standing, total
+from harness.hunt.decide.counts import Counts
+from harness.hunt.decide.repro import rate_ruled_out
+from harness.hunt.session import Answer
+from nightowl_base.intervals import percent
+from nightowl_base.wording import counted
+
+_SUSPECTS_LISTED = 10
+
+
+def bisect_answer(
+    hunt: Hunt, bisection: Bisection, standing: Standing, subjects: Mapping[str, str]
+) -> Answer:
+    graph, conclusion, lead = bisection.planner.graph, standing.conclusion, standing.lead
+    narrowed = conclusion or standing.belief.credible_range()
+    verdict, blamed = conclusion.verdict if conclusion else "inconclusive", narrowed.commits
+    if verdict == "no_change":
+        sentence, step = _no_change(bisection, standing, narrowed.confidence)
+    elif conclusion:
+        sentence, step = _blame(bisection, standing, blamed, narrowed.confidence, subjects)
+    else:
+        sentence, step = _inconclusive(standing, blamed, narrowed.confidence), None
+    probability = dict(standing.belief.suspects())
+    commits = [
+        Commit(
+            commit=commit,
+            subject=subjects[commit],
+            probability=probability.get(commit),
+            runs=standing.own.get(commit, Counts()).attempts,
+            failures=standing.own.get(commit, Counts()).failures,
+            earlier_runs=standing.earlier.get(commit, Counts()).attempts,
+            earlier_failures=standing.earlier.get(commit, Counts()).failures,
+            unjudgeable=standing.unjudgeable.get(commit),
+        )
+        for commit in graph.commits
+    ]
+    hunt = replace(
+        hunt,
+        verdict=verdict,
+        sentence=sentence,
+        next_step=step,
+        notes=[*hunt.notes, *_notes(hunt, bisection, standing)],
+        signature=lead.example.signature if lead.example else None,
+        title=lead.example.title if lead.example else None,
+        confidence=narrowed.confidence,
+        blamed=list(blamed),
+        commits=commits,
+    )
+    span = blamed or graph.commits[1:]
+    details = {
+        "commit": blamed[0] if verdict == "culprit" else None,
+        "range": [span[0], span[-1]],
+        "confidence": narrowed.confidence,
+        "builds": hunt.builds,
+        "earlier_runs": total(standing.earlier, graph.commits).attempts,
+        "suspects": [
+            {"commit": commit, "probability": chance, "subject": subjects[commit]}
+            for commit, chance in standing.belief.suspects(_SUSPECTS_LISTED)
+        ],
+        "skipped": standing.unjudgeable,
+    }
+    return Answer(hunt, details)
+
+
+def _blame(
+    bisection: Bisection,
+    standing: Standing,
+    blamed: Sequence[str],
+    confidence: float,
+    subjects: Mapping[str, str],
+) -> tuple[str, str]:
+    clean, faulty = (_share(standing, side) for side in bisection.sides(set(blamed)))
+    first, last = blamed[0][:12], blamed[-1][:12]
+    if len(blamed) == 1:
+        return (
+            f'The culprit is {first}, "{subjects[blamed[0]]}" ({_sure(confidence)}). '
+            f"Without it, {clean}; with it, {faulty}.",
+            f"Check a fix with `nightowl verify --before {first} --after FIX`.",
+        )
+    is_reworded = any("another way" in standing.unjudgeable.get(commit, "") for commit in blamed)
+    return (
+        f"The culprit is one of {len(blamed):,} commits, {first} to {last} ({_sure(confidence)}), "
+        f"which no run can tell apart. Without them, {clean}; with them, {faulty}.",
+        "If the other failure is the same fault in other words, add --signature any."
+        if is_reworded
+        else "Make the skipped commits build and run, then bisect that range.",
+    )
+
+
+def _no_change(bisection: Bisection, standing: Standing, confidence: float) -> tuple[str, str]:
+    graph = bisection.planner.graph
+    opening = f"Nothing changed from {graph.good[:12]} to {graph.bad[:12]} ({_sure(confidence)})"
+    overall = total(standing.own, graph.commits)
+    if not overall.failures:
+        at_bad = standing.own.get(graph.bad, Counts()).attempts
+        return (
+            f"{opening}: the fault never showed, in {counted(overall.attempts, 'run')}. At the bad "
+            f"commit, a rate below {percent(rate_ruled_out(at_bad))} cannot be ruled out.",
+            "Find what makes it fail with `nightowl repro`.",
+        )
+    return (
+        f"{opening}: at the good commit, {_share(standing, [graph.good])}; "
+        f"after it, {_share(standing, graph.commits[1:])}.",
+        "The fault is older than the good commit, or it lies in the surroundings.",
+    )
+
+
+def _inconclusive(standing: Standing, likeliest: Sequence[str], confidence: float) -> str:
+    own = total(standing.own, standing.own.keys())
+    if not own.attempts:
+        reason = next(iter(standing.unjudgeable.values()), "no run was judged")
+        return f"Inconclusive: there is no evidence, as {reason}."
+    if not own.failures:
+        return f"Inconclusive: the fault has not shown in {counted(own.attempts, 'judged run')}."
+    ends = " to ".join(dict.fromkeys([likeliest[0][:12], likeliest[-1][:12]]))
+    return (
+        f"Inconclusive after {counted(own.attempts, 'judged run')}: the culprit is within {ends} "
+        f"({counted(len(likeliest), 'commit')}, {_sure(confidence)}); that nothing changed has a "
+        f"chance of {percent(round(standing.belief.no_change, 3))}."
+    )
+
+
+def _notes(hunt: Hunt, bisection: Bisection, standing: Standing) -> list[str]:
+    lead, evidence = standing.lead, bisection.evidence
+    notes = [lead.sentence()] if lead.example or lead.wanted else []
+    others = [found for arm in evidence.attempts for found in evidence.other_failures(arm, lead)]
+    if others:
+        commonest = max(others, key=lambda found: found[1])[0]
+        times = counted(sum(count for _, count in others), "other failure")
+        notes.append(f'Left out, as no evidence: {times}, such as "{commonest.title}".')
+    if standing.is_history_stale:
+        notes.append(
+            "History was left out: commits now behave otherwise than when it was recorded, so the "
+            "surroundings have changed."
+        )
+    earlier = total(standing.earlier, standing.earlier.keys()).attempts
+    spent = f"It took {counted(hunt.runs, 'run')} and {counted(hunt.builds, 'build')}"
+    skipped = f", and skipped {counted(len(standing.unjudgeable), 'commit')}"
+    weighed = f"; it also weighed {counted(earlier, 'recorded attempt')}"
+    return [*notes, spent + skipped * bool(standing.unjudgeable) + weighed * bool(earlier) + "."]
+
+
+def _share(standing: Standing, commits: Sequence[str]) -> str:
+    counts = total(standing.own, commits) + total(standing.earlier, commits)
+    return f"{counts.failures:,} of {counted(counts.attempts, 'attempt')} failed"
+
+
+def _sure(confidence: float) -> str:
+    """Rounded down, since no number of runs makes it certain."""
+    return f"{min(math.floor(confidence * 100), 99)}% sure"
