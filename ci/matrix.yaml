@@ -113,3 +113,35 @@ checks:
     kind: pytest
     tests: [tests/kernels/core/test_mrope.py::test_mrope, -k, GLM-4.1V]
     lanes: [l4, a100, mi300]
+
+  mrope-throughput:
+    description: The speed of a model that calls the MRoPE kernel, for `nightowl compare`.
+    kind: throughput
+    model: Qwen/Qwen2.5-VL-3B-Instruct
+    # vLLM compiles its own rotary code in place of the kernel, unless it is asked for by name.
+    server_args: >-
+      --max-model-len 4096 --compilation-config '{"custom_ops": ["+rotary_embedding"]}'
+    input_tokens: 1024
+    output_tokens: 128
+    num_prompts: 64
+    concurrency: 16
+    lanes: [l4, a100, mi300]
+
+  throughput-smollm2:
+    kind: throughput
+    model: HuggingFaceTB/SmolLM2-135M-Instruct
+    server_args: --enforce-eager --dtype bfloat16 --max-model-len 256
+    input_tokens: 64
+    output_tokens: 16
+    num_prompts: 8
+    concurrency: 4
+    lanes: [cpu]
+    on_request: true
+
+  gsm8k-smollm2-1.7b:
+    description: The one model for a CPU that is good enough for accuracy to mean something.
+    kind: gsm8k
+    config: ../evals/gsm8k/configs/smollm2-1.7b-chat.yaml
+    lanes: [cpu]
+    tags: [full]
+    on_request: true
