@@ -19,6 +19,14 @@ def nightowl(tmp_path):
 
 
 @pytest.fixture
+def quick(nightowl, capsys):
+    """The same program and home, called within this process."""
+    from tests.support.in_process import InProcess
+
+    return InProcess(nightowl, capsys)
+
+
+@pytest.fixture
 def journal(tmp_path):
     """What the scripted engines of this test did. None of their processes may outlive it."""
     journal = Journal(tmp_path)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from flaky_tracker.records import Attempt
 from harness.run.verdict import Verdict
+from nightowl_base.advice import repro_attempt_command
 from nightowl_base.wording import duration
 
 _INDENT = " " * 9
@@ -19,7 +20,7 @@ def summary_lines(verdict: Verdict) -> Iterator[str]:
     yield verdict.sentence()
     unexcused = [a for a in verdict.attempts if a.outcome == "failed" and not verdict.is_excused(a)]
     if unexcused:
-        yield f"Reproduce: {_repro_command(unexcused[0])}"
+        yield f"Reproduce: {repro_attempt_command(unexcused[0].id)}"
 
 
 def _attempt_lines(verdict: Verdict, attempt: Attempt) -> Iterator[str]:
@@ -51,10 +52,3 @@ def _own_log(attempt: Attempt) -> str:
 
 def short_path(path: Path) -> str:
     return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
-
-
-def _repro_command(attempt: Attempt) -> str:
-    """In the form that the user came by."""
-    if "MAKELEVEL" in os.environ:
-        return f"make repro ATTEMPT={attempt.id}"
-    return f"nightowl repro --attempt {attempt.id}"
