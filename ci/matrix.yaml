@@ -1,12 +1,50 @@
 # What runs where. Every key is described in docs/matrix.md.
 version: 1
 
+# The `ci:` keys make ci/pipelines/; see docs/pipelines.md. Queues and images are vLLM's own.
+ci:
+  source: .
+  repo: https://github.com/vllm-project/vllm
+  min_commit_age_minutes: 180  # for its images and wheels to be published
+  secrets: [HF_TOKEN]
+
 lanes:
-  l4: {vendor: nvidia, device: L4, architecture: sm_89, devices: 4}
-  a100: {vendor: nvidia, device: A100, architecture: sm_80, min_memory_gib: 70, devices: 2}
-  mi300: {vendor: amd, architecture: gfx942, platform: linux, devices: 2}
-  wsl-rocm: {vendor: amd, platform: wsl, devices: 1}
-  cpu: {vendor: cpu}
+  l4:
+    vendor: nvidia
+    device: L4
+    architecture: sm_89
+    devices: 4
+    ci:
+      <<: &cuda-image
+        image: public.ecr.aws/q9t5s3a7/vllm-ci-postmerge-repo:{commit}
+        checkout: /vllm-workspace
+      queue: gpu_4_queue
+      shards: 2
+      jobs: 4
+  a100:
+    vendor: nvidia
+    device: A100
+    architecture: sm_80
+    min_memory_gib: 70
+    devices: 2
+    ci: {<<: *cuda-image, queue: a100_queue, plugin: kubernetes}
+  mi300:
+    vendor: amd
+    architecture: gfx942
+    platform: linux
+    devices: 2
+    ci:
+      image: rocm/vllm-ci:{commit}
+      checkout: /vllm-workspace
+      queue: amd_mi300_2
+  wsl-rocm:
+    vendor: amd
+    platform: wsl
+    devices: 1
+    ci: {wheel: true, queue: wsl-rocm}
+  cpu:
+    vendor: cpu
+    ci: {wheel: true, timeout_minutes: 60}
 
 checks:
   engine-imports:

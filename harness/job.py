@@ -26,6 +26,8 @@ class Job:
     skip: str | None = None  # the reason
     repeat: int = 1  # which of the check's repeats this is
     commit: str | None = None  # None: the engine's own
+    # If any: the engine's build must report one of these, the commit's full hash or a tag of it.
+    commit_names: tuple[str, ...] = ()
     modified: bool = False
     # Where a hunt's build is to be found, and the like. It is no part of the configuration.
     environment: Mapping[str, str] = field(default_factory=dict)
@@ -55,7 +57,11 @@ class Job:
         config = self.check.model_dump(mode="json", exclude_defaults=True, exclude={"engine"})
         if engine := self.engine.model_dump(mode="json", exclude_defaults=True):
             config["engine"] = engine
-        masked: dict[str, Any] = Masker({}).structure(config)
+        # Only its own secrets, so that the hash does not depend on a host's environment.
+        request, command = self.check.server(self.vendor), config.get("command", ())
+        own = {**self.engine.env, **self.check.env, **(request.environment if request else {})}
+        masker = Masker(own, self.engine.command, command, request.arguments if request else ())
+        masked: dict[str, Any] = masker.structure(config)
         return masked
 
     def config_hash(self, dataset: Identity | None) -> str:

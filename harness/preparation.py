@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from flaky_tracker.records import UNKNOWN_COMMIT
 from harness.baselines.files import Baseline, load_baseline
@@ -55,6 +55,11 @@ class Preparer:
         except (InfraError, OSError) as error:
             obstacle = error
         commit = job.commit or (build.commit if build else UNKNOWN_COMMIT)
+        if job.commit_names and build and not build.is_of(job.commit_names):
+            obstacle = InfraError(f"the engine is a build of {build.commit}, and not of {commit}")
+            commit = build.commit
+        elif job.commit_names and job.server and job.engine.kind != "vllm":
+            inputs = replace(inputs, notes=[*inputs.notes, "the server's commit is not verified"])
         return Prepared(inputs, build, commit, job.config_hash(inputs.dataset), obstacle, baseline)
 
     def _build(self, job: Job, progress: Progress) -> Build | None:
@@ -69,15 +74,21 @@ class Preparer:
 
     def _resolved(self, job: Job, progress: Progress) -> Build:
         spec, environment = job.engine, {**self._environment, **job.environment, **job.engine.env}
-        key = (spec.python, spec.program, job.vendor, job.folder, environment.get("PYTHONPATH"))
+        commit = job.commit if job.commit_names else None
+        where = (job.folder, environment.get("PYTHONPATH"))
+        key = (spec.python, spec.program, job.vendor, where, commit)
         with self._lock:
             if key not in self._builds:
                 try:
                     self._builds[key] = resolve_build(
-                        spec, job.vendor, job.folder, environment, progress, self._announce
+                        spec, job.vendor, job.folder, environment, progress, self._announce, commit
                     )
                 except (InfraError, OSError) as error:
                     self._builds[key] = error
+                except InputError as error:
+                    if commit is None:
+                        raise
+                    self._builds[key] = InfraError(f"there is no build of {commit[:12]}: {error}")
         found = self._builds[key]
         if isinstance(found, Exception):
             raise found

@@ -4,7 +4,7 @@ import json
 import re
 import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -23,6 +23,11 @@ class Build:
     version: str | None
     commit: str
     facts: dict[str, str] = field(default_factory=dict)
+
+    def is_of(self, commit_names: Sequence[str]) -> bool:
+        """A build reports the beginning of its hash or, if it is a release, its tag."""
+        is_hash = re.fullmatch(r"[0-9a-f]+", self.commit)
+        return any(n.startswith(self.commit) if is_hash else n == self.commit for n in commit_names)
 
 
 def commit_of(version: str | None, commit_id: str | None = None) -> str:

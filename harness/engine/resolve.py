@@ -19,13 +19,14 @@ def resolve_build(
     environment: Mapping[str, str],
     progress: Progress,
     announce: Callable[[str], None],
+    commit: str | None = None,
 ) -> Build:
     """The user's own vLLM as it is; with none named, Nightowl's, which is installed if need be."""
     if spec.program:
         return build_of_program(find_program(spec.program, folder, environment), environment)
     if spec.python:
         return build_of_python(find_program(spec.python, folder, environment), "user", environment)
-    python, source = install_engine(vendor, wanted_source(), progress, announce)
+    python, source = install_engine(vendor, wanted_source(), progress, announce, commit)
     return build_of_python(python, source, environment)
 
 

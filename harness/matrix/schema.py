@@ -1,5 +1,6 @@
 """The shape of a matrix file. Each kind of check has its own keys, in `harness.checks`."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -9,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from harness.checks.base import Check
 from harness.engine.spec import EngineSpec
 from harness.hardware.lanes import LaneHardware
+from harness.matrix.ci_keys import CiKeys, LaneCi
 from harness.matrix.hunt_keys import HuntKeys
 from nightowl_base.fields import Word
 
@@ -20,6 +22,8 @@ def valid_name(name: str) -> str:
         raise ValueError(f"a name is 1 to {MAX_NAME_LENGTH} printable characters")
     if name.startswith("-"):
         raise ValueError("a name cannot begin with a dash, or it would be read as an option")
+    if re.search(r"\[\d+/\d+\]$", name):
+        raise ValueError("a name cannot end like [1/2], which is how repeats are shown")
     return name
 
 
@@ -28,6 +32,7 @@ Name = Annotated[Word, AfterValidator(valid_name)]
 
 class Lane(LaneHardware):
     engine: EngineSpec | None = None
+    ci: LaneCi = LaneCi()
 
 
 class MatrixFile(BaseModel):
@@ -36,6 +41,7 @@ class MatrixFile(BaseModel):
     version: Literal[1]
     engine: EngineSpec = EngineSpec()
     hunt: HuntKeys | None = None
+    ci: CiKeys = CiKeys()
     lanes: dict[Name, Lane] = Field(min_length=1)
     checks: dict[Name, dict[str, Any]] = Field(min_length=1)
 

@@ -10,11 +10,13 @@ from flaky_tracker.diagnosis import check_user_rules
 from flaky_tracker.home import Home
 from flaky_tracker.quarantine import load_quarantine, quarantine_path
 from flaky_tracker.records import Purpose, new_attempt_id
+from harness.engine.wheels import is_commit
 from harness.hardware.lanes import LaneChoice
 from harness.job import Job
 from harness.matrix import Matrix
 from harness.matrix.expand import job_for, lane_of_host, select_checks, with_repeats
 from harness.provenance import ci_job, inherited_environment
+from nightowl_base.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class RunOptions:
     branch: str | None = None
     run_id: str | None = None
     purpose: Purpose = "run"
+    verify_commit: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,10 @@ def order_jobs(
     environment = inherited_environment()
     ci = ci_job(environment)
     commit = options.commit or os.environ.get("NIGHTOWL_COMMIT") or None
+    if options.verify_commit:
+        if commit is None or not is_commit(commit):
+            raise InputError("--verify-commit needs a commit's full hash in --commit")
+        jobs = [replace(job, commit_names=(commit,)) for job in jobs]
     return Order(
         jobs={new_attempt_id(): replace(job, commit=commit) for job in jobs},
         lane=lane,

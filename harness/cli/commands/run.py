@@ -37,6 +37,12 @@ def run(
     ] = 1,
     engine: EngineOption = None,
     commit: CommitOption = None,
+    verify_commit: Annotated[
+        bool,
+        typer.Option(
+            "--verify-commit", help="Run only on a build of --commit: yours, or the makers' wheel."
+        ),
+    ] = False,
     branch: Annotated[
         str | None, typer.Option(help="The branch to record.", show_default="the CI job's")
     ] = None,
@@ -65,7 +71,7 @@ def run(
     from harness.run.sealed import run_under_pytest
 
     options = RunOptions(
-        home, lane, engine, commit, branch, run_id, "nightly" if nightly else "run"
+        home, lane, engine, commit, branch, run_id, "nightly" if nightly else "run", verify_commit
     )
     loaded = load_matrix(matrix)
     order = order_matrix(loaded, options, checks or (), tags or ())

@@ -1,0 +1,250 @@
+"""`nightowl pipeline`: the generators, and the steps that the generated files call."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from harness.cli.options import SETUP_PANEL, JsonOption, MatrixOption
+from harness.cli.output import Exit, finish, print_json, say, tell
+from nightowl_base.errors import InputError
+from nightowl_base.wording import counted
+
+if TYPE_CHECKING:
+    from harness.fleet.build_plan import BuildPlan
+    from harness.fleet.files import ServiceName
+    from harness.fleet.services import Service
+    from harness.matrix import Matrix
+
+# Steps keep their homes under ./nightowl-ci, where the pipeline's uploads look.
+_NoHome = Annotated[Path | None, typer.Option("--home", hidden=True)]
+_Hunt = Annotated[bool, typer.Option("--hunt", help="The hunt on demand, not the nightly.")]
+_Write = Annotated[bool, typer.Option("--write", help="Write all of this service's files.")]
+_Check = Annotated[bool, typer.Option("--check", help="Exit 1 if a written file is stale.")]
+_Out = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Where the files are.", show_default="ci/pipelines"),
+]
+_Revision = Annotated[
+    str | None,
+    typer.Option(
+        "--commit",
+        metavar="REV",
+        envvar=["NIGHTOWL_RESOLVED_COMMIT", "NIGHTOWL_COMMIT"],
+        show_envvar=False,
+        help="A hash, branch or tag of the engine.",
+        show_default="$NIGHTOWL_COMMIT, or the branch's newest",
+    ),
+]
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(help="Generate CI pipelines from the matrix.", no_args_is_help=True)
+    for generator in (buildkite, github):
+        example = f"Example: nightowl pipeline {generator.__name__} --write"
+        group.command(rich_help_panel="Generate", epilog=example)(generator)
+    for step in (commit, plan, lane, wait, report, cancel):
+        options = " --lane l4 --shard 0" if step is lane else ""
+        example = f"Example: nightowl pipeline {step.__name__}{options}"
+        group.command(rich_help_panel="Steps of a pipeline", epilog=example)(step)
+    app.add_typer(group, name="pipeline", rich_help_panel=SETUP_PANEL)
+
+
+def buildkite(
+    hunt: _Hunt = False,
+    write: _Write = False,
+    check: _Check = False,
+    out: _Out = None,
+    matrix: MatrixOption = None,
+    home: _NoHome = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Print Buildkite's nightly, or write all of its files."""
+    _generate("buildkite", matrix, out, hunt=hunt, write=write, check=check, as_json=as_json)
+
+
+def github(
+    hunt: _Hunt = False,
+    write: _Write = False,
+    check: _Check = False,
+    out: _Out = None,
+    matrix: MatrixOption = None,
+    home: _NoHome = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Print the nightly workflow for GitHub Actions, or write all of its files."""
+    _generate("github", matrix, out, hunt=hunt, write=write, check=check, as_json=as_json)
+
+
+def commit(
+    revision: _Revision = None,
+    matrix: MatrixOption = None,
+    home: _NoHome = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Print the full hash of the engine's commit that a night would test."""
+    from harness.fleet.commits import engine_repository, resolve
+    from harness.matrix import load_matrix
+
+    ci = load_matrix(matrix).settings.ci
+    resolved = resolve(ci, engine_repository(ci), (revision or "").strip())
+    _answer(resolved, resolved.commit, as_json)
+
+
+def plan(
+    hunt: _Hunt = False,
+    revision: _Revision = None,
+    matrix: MatrixOption = None,
+    home: _NoHome = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Settle the commit, the deadline and the shards, in nightowl-ci/plan."""
+    import json
+
+    from harness.fleet.build_plan import slug
+    from harness.fleet.buildkite import COMMIT_VARIABLE, hunt_steps
+    from harness.fleet.planning import plan_hunt, plan_night
+    from harness.fleet.services import Buildkite, current_service
+    from harness.matrix import load_matrix
+
+    loaded, service = load_matrix(matrix), current_service()
+    if hunt:
+        made = plan_hunt(loaded, os.environ, service.run_id())
+        if isinstance(service, Buildkite):
+            service.upload_steps(hunt_steps(loaded, made.shards), {COMMIT_VARIABLE: made.commit})
+    else:
+        made = plan_night(loaded, (revision or "").strip(), service.run_id(), _warn)
+    lanes = json.dumps([slug(name) for name in made.shards])
+    service.tell_later_steps({"commit": made.commit, "lanes": lanes})
+    lines = [f"{made.run_id} is at {made.commit}, and ends at {made.deadline:%F %H:%M} UTC."]
+    for name, shards in made.shards.items():
+        work = f"{counted(sum(map(len, shards)), 'attempt')} in {counted(len(shards), 'shard')}"
+        lines.append(f"  {name}: {made.hunt.kind if made.hunt else work}")
+    _answer(made, "\n".join(lines), as_json)
+
+
+def lane(
+    name: Annotated[str, typer.Option("--lane", help="The lane to run as.")],
+    shard: Annotated[int, typer.Option(min=0, help="Which of its shards, from 0.")] = 0,
+    matrix: MatrixOption = None,
+    home: _NoHome = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Run a lane's part of the plan. It exits 3 only when a retry could help."""
+    from harness.cli.verdicts import announce, carry_out
+    from harness.fleet.hunts import run_hunt
+    from harness.fleet.lane import run_shard
+    from harness.run.sealed import run_under_pytest
+
+    loaded, planned, service = _join_build(matrix)
+    if planned.hunt:
+        answer = run_hunt(loaded, planned, planned.hunt, name, tell)
+        _answer(answer, answer.text.rstrip(), as_json)
+        raise typer.Exit(answer.status)
+    verdict, status = run_shard(
+        loaded,
+        planned,
+        name,
+        shard,
+        service,
+        lambda order: carry_out(
+            order, lambda run: run_under_pytest(run, loaded.lanes[name].ci.jobs)
+        ),
+    )
+    announce(verdict, as_json=as_json, junit=None)
+    finish(Exit(status))
+
+
+def wait(matrix: MatrixOption = None, home: _NoHome = None, as_json: JsonOption = False) -> None:
+    """Wait until the lanes have finished or the deadline has passed."""
+    from harness.fleet.gathering import wait_for_lanes
+
+    late = wait_for_lanes(*_join_build(matrix), tell)
+    text = f"Not finished by the deadline: {', '.join(late)}." if late else "No lane is running."
+    _answer({"unfinished": late}, text, as_json)
+
+
+def report(matrix: MatrixOption = None, home: _NoHome = None, as_json: JsonOption = False) -> None:
+    """Merge the lanes' results with the history, store it, annotate the build and publish."""
+    from harness.fleet.gathering import gather
+
+    loaded, planned, service = _join_build(matrix)
+    gathered = gather(loaded, planned, service)
+    for problem in gathered.problems:
+        _warn(problem)
+    if as_json or planned.hunt:  # `nightowl report` has told a night's verdict
+        _answer(gathered, gathered.summary, as_json)
+    finish(Exit(gathered.status))
+
+
+def cancel(matrix: MatrixOption = None, home: _NoHome = None, as_json: JsonOption = False) -> None:
+    """Cancel this run of GitHub Actions, which a queued job would keep open for a day."""
+    from harness.fleet.services import current_service
+
+    current_service().cancel_build()
+    _answer({"cancelled": True}, "The run is cancelled.", as_json)
+
+
+def _generate(
+    service: "ServiceName",
+    matrix: Path | None,
+    out: Path | None,
+    *,
+    hunt: bool,
+    write: bool,
+    check: bool,
+    as_json: bool,
+) -> None:
+    from harness.fleet import files
+    from harness.matrix import load_matrix
+    from nightowl_base.textfile import write_atomically
+
+    if write and check:
+        raise InputError("give --write or --check, not both")
+    loaded = load_matrix(matrix)
+    folder = out or files.default_folder(loaded)
+    generated = files.generate(loaded, service, folder)
+    for warning in files.advice(loaded, service):
+        _warn(warning)
+    paths = [folder / name for name in generated]
+    if check:
+        stale = files.stale(generated, folder)
+        way_out = f"run `nightowl pipeline {service} --write`" + (
+            f" with --out {out}" if out else ""
+        )
+        lines = [f"{path} is stale; {way_out}" for path in stale]
+        _answer({"stale": stale}, "\n".join(lines) or "The files are up to date.", as_json)
+        finish(Exit.FAILED if stale else Exit.PASSED)
+    if write or out:
+        folder.mkdir(parents=True, exist_ok=True)
+        for path in paths:
+            write_atomically(path, generated[path.name])
+        _answer({"files": paths}, "\n".join(f"Wrote {path}" for path in paths), as_json)
+    else:
+        text = generated[f"{service}-{'hunt' if hunt else 'nightly'}.yml"]
+        _answer({"yaml": text}, text.rstrip("\n"), as_json)
+
+
+def _join_build(matrix: Path | None) -> tuple["Matrix", "BuildPlan", "Service"]:
+    from harness.fleet.build_plan import load_plan
+    from harness.fleet.services import current_service
+    from harness.matrix import load_matrix
+
+    loaded, service = load_matrix(matrix), current_service()
+    service.fetch_plan()
+    planned = load_plan()
+    if unknown := planned.shards.keys() - loaded.lanes.keys():
+        raise InputError(f'has no lane "{min(unknown)}", so the plan is not its own', loaded.path)
+    return loaded, planned, service
+
+
+def _answer(result: object, text: str, as_json: bool) -> None:
+    if as_json:
+        print_json(result)
+    else:
+        say(text)
+
+
+def _warn(warning: str) -> None:
+    tell(f"warning: {warning}")

@@ -1,0 +1,142 @@
+"""The last step: wait to the deadline, merge what came with the history, and report."""
+
+import os
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import timedelta
+
+from flaky_tracker.home import Home
+from flaky_tracker.importers.executions import Labels
+from flaky_tracker.importers.intake import Tally, open_intake
+from flaky_tracker.importers.paths import PathImporter
+from flaky_tracker.records import Attempt, now
+from flaky_tracker.report.text import markdown_text
+from flaky_tracker.store import open_store
+from harness.engine.process import describe_exit
+from harness.fleet.build_plan import HISTORY, PLAN, REPORT, RESULTS, BuildPlan
+from harness.fleet.commits import engine_repository
+from harness.fleet.history import fetch_history, run_users_command, store_history
+from harness.fleet.hunts import NIGHTOWL, hunt_summary
+from harness.fleet.lane import bundles_under
+from harness.fleet.services import Service
+from harness.matrix import Matrix
+from nightowl_base.errors import InfraError, InputError
+
+# A lane stops itself at the deadline, and then has this long to upload its bundles.
+GRACE_MINUTES = 5
+_POLL_SECONDS = 30  # 120 of the 1,000 requests an hour that GitHub allows a workflow's token
+
+
+@dataclass(frozen=True)
+class Gathered:
+    summary: str  # Markdown
+    problems: list[str]
+    status: int
+
+
+def wait_for_lanes(
+    matrix: Matrix, plan: BuildPlan, service: Service, tell: Callable[[str], None]
+) -> list[str]:
+    """The lanes that had not finished by the deadline. They are cancelled."""
+    minutes = matrix.settings.ci.deadline_minutes
+    deadline = now() + timedelta(minutes=minutes) if service.is_rerun() else plan.deadline
+    end = deadline + timedelta(minutes=min(GRACE_MINUTES, minutes / 10))
+    waiting, said = list(plan.shards), ""
+    while True:
+        try:
+            waiting = service.unfinished({lane: len(plan.shards[lane]) for lane in waiting})
+            news = f"Waiting for {', '.join(waiting)}, until {end:%H:%M} UTC at the latest."
+        except InfraError as error:
+            news = f"warning: {error}; asking again"
+        left = (end - now()).total_seconds()
+        if not waiting or left <= 0:
+            break
+        if news != said:
+            tell(said := news)
+        time.sleep(min(left, _POLL_SECONDS))
+    if waiting:
+        try:
+            service.cancel_lanes(waiting)
+        except InfraError as error:
+            tell(f"warning: {error}")
+    return waiting
+
+
+def gather(matrix: Matrix, plan: BuildPlan, service: Service) -> Gathered:
+    """Whatever goes wrong on the way is said first in the summary, and is never green."""
+    ci, home = matrix.settings.ci, Home.locate(HISTORY)
+    problems: list[str] = []
+
+    @contextmanager
+    def noting(consequence: str) -> Iterator[None]:
+        try:
+            yield
+        except (InfraError, InputError) as error:
+            problems.append(f"{consequence}: {error}")
+
+    with noting("The lanes' results could not all be fetched"):
+        service.fetch_results()
+    with noting("The history could not be fetched, so this report knows of no other night"):
+        fetch_history(ci.history, home)
+    problems += [f"A result could not be read: {error}" for error in _merge(home)]
+    summary, status = "", 3
+    with noting("The report could not be written"):
+        summary, status = (
+            hunt_summary(plan, plan.hunt) if plan.hunt else _report(matrix, plan, home)
+        )
+    for attempt in _hidden_failures():
+        status = 1
+        problems.append(
+            f"{attempt.check} failed on {attempt.lane}, and a job that had not been given that "
+            f"result ran it again under the same id, {attempt.id}"
+        )
+    with noting("The history could not be stored; import this build's artifacts to keep it"):
+        store_history(ci.history, home, plan.run_id)
+    if ci.publish and summary and not plan.hunt:
+        with noting("The report could not be published"):
+            run_users_command("ci.publish", ci.publish, NIGHTOWL_REPORT=str(REPORT.absolute()))
+    warnings = "".join(f"**Warning.** {markdown_text(problem)}\n\n" for problem in problems)
+    with noting("The build could not be annotated"):
+        has_report = bool(summary) and not plan.hunt
+        service.annotate(warnings + summary, passed=not (status or problems), has_report=has_report)
+    return Gathered(summary, problems, status or (3 if problems else 0))
+
+
+def _merge(home: Home) -> list[InputError]:
+    homes = {bundle.folder.parents[1] for top in (PLAN, RESULTS) for bundle in bundles_under(top)}
+    tally = Tally()
+    with open_store(home) as store, open_intake(store, tally) as intake:
+        # A shard's early copies lie inside its home, and the deepest were made first.
+        paths = sorted(homes, key=lambda path: (-len(path.parts), path))
+        PathImporter(intake, Labels(None, None, None, None)).import_paths(paths)
+    return tally.errors
+
+
+def _hidden_failures() -> list[Attempt]:
+    """The index counts an id once. It is used twice only if a rerun lacked its earlier results."""
+    by_id: dict[str, dict[str, Attempt]] = {}
+    for bundle in bundles_under(RESULTS):
+        with suppress(InputError):  # the merge has reported it
+            for attempt in bundle.attempts():
+                by_id.setdefault(attempt.id, {})[attempt.outcome] = attempt
+    return [found["failed"] for found in by_id.values() if "failed" in found and len(found) > 1]
+
+
+def _report(matrix: Matrix, plan: BuildPlan, home: Home) -> tuple[str, int]:
+    ci, summary = matrix.settings.ci, REPORT / "summary.md"
+    command = [*NIGHTOWL, "report", "--check", f"--out={REPORT}", f"--run-id={plan.run_id}"]
+    command += [f"--home={home.folder}", f"--matrix={matrix.path}"]
+    command += [f"--expect-lane={lane}" for lane in plan.shards]
+    command += [f"--site-url={ci.site_url}"] if ci.site_url else []
+    command += ["--notify"] if os.environ.get("NIGHTOWL_WEBHOOK_URL") else []
+    variables = {"NIGHTOWL_BRANCH": ci.branch} if ci.repo else {}
+    with suppress(InfraError, InputError):  # then commits are ordered by time
+        variables["NIGHTOWL_REPO"] = str(engine_repository(ci).top)
+    summary.unlink(missing_ok=True)
+    status = subprocess.run(command, env=os.environ | variables, stdout=2).returncode
+    if not summary.exists():
+        raise InfraError(f"`nightowl report` {describe_exit(status)}; see this job's log")
+    return summary.read_text("utf-8"), status if status in (0, 1) else 3

@@ -1,0 +1,156 @@
+"""GitHub Actions' workflows. No expression stands in a script: values reach it as variables."""
+
+from collections.abc import Mapping
+
+from harness.fleet import hunt_inputs, scripts
+from harness.fleet.build_plan import EARLIER, PLAN, REPORT, RESULTS, shard_name, slug, step_key
+from harness.fleet.scripts import Node, quote
+from harness.fleet.shards import shard_counts
+from harness.matrix import Matrix
+from harness.matrix.ci_keys import COMMIT
+
+_PLAN_ARTIFACT = {"name": "nightowl-plan", "path": str(PLAN)}
+_TOKEN = {"GITHUB_TOKEN": "${{ github.token }}"}
+
+
+def nightly(matrix: Matrix) -> str:
+    commit = {"description": "The engine's commit; without one, the newest", "type": "string"}
+    triggers = {
+        "schedule": [{"cron": matrix.settings.ci.schedule}],
+        "workflow_dispatch": {"inputs": {"commit": commit}},
+    }
+    plan = _plan_job(matrix, {"NIGHTOWL_COMMIT": "${{ inputs.commit }}"})
+    lanes = {step_key(lane): _lane_job(matrix, lane, n) for lane, n in shard_counts(matrix).items()}
+    return _workflow(matrix, "nightly", triggers, plan, lanes, "A night: plan, lanes and report.")
+
+
+def hunt(matrix: Matrix) -> str:
+    inputs: dict[str, Node] = {
+        name: {"description": description, "type": "string"}
+        for name, description in hunt_inputs.DESCRIPTIONS.items()
+    }
+    inputs["kind"] |= {"type": "choice", "options": list(hunt_inputs.KINDS), "required": True}
+    typed = {hunt_inputs.variable(name): f"${{{{ inputs.{name} }}}}" for name in inputs}
+    lanes = {
+        step_key(lane): {"if": f"contains(fromJSON(needs.plan.outputs.lanes), '{slug(lane)}')"}
+        | _lane_job(matrix, lane, 1)
+        for lane in matrix.lanes
+    }
+    triggers = {"workflow_dispatch": {"inputs": inputs}}
+    plan = _plan_job(matrix, typed, "--hunt")
+    return _workflow(matrix, "hunt", triggers, plan, lanes, "A repro, bisect or compare on demand.")
+
+
+def _workflow(
+    matrix: Matrix, name: str, triggers: Node, plan: Node, lanes: Node, purpose: str
+) -> str:
+    workflow = {
+        "name": f"Nightowl {name}",
+        "on": triggers,
+        "permissions": {"contents": "read"},
+        "jobs": {"plan": plan, **lanes, "report": _report_job(matrix)},
+    }
+    return scripts.as_yaml(workflow, f"{purpose} It belongs in .github/workflows/.")
+
+
+def _plan_job(matrix: Matrix, typed: Mapping[str, str], *options: str) -> Node:
+    variables = {**typed, **_secrets(matrix)}
+    return {
+        "runs-on": matrix.settings.ci.runs_on,
+        "timeout-minutes": scripts.PLAN_MINUTES,
+        "outputs": {name: f"${{{{ steps.plan.outputs.{name} }}}}" for name in ("commit", "lanes")},
+        "steps": [
+            *_set_up(matrix, uses_git=True),
+            {"id": "plan", **_run(matrix, "Plan", variables, "plan", *options)},
+            _upload(_PLAN_ARTIFACT | {"overwrite": True}),
+        ],
+    }
+
+
+def _lane_job(matrix: Matrix, lane: str, shards: int) -> Node:
+    ci, is_cpu = matrix.lanes[lane].ci, matrix.vendor_of(lane) == "cpu"
+    default_runner = matrix.settings.ci.runs_on if is_cpu else ["self-hosted", slug(lane)]
+    artifact = f"nightowl-results-{shard_name(lane, '${{ matrix.shard }}')}"
+    variables = {"SHARD": "${{ matrix.shard }}", **_secrets(matrix)}
+    results = {
+        "name": artifact + ".${{ github.run_attempt }}",
+        "path": f"{RESULTS}\n!{RESULTS}/*/index.sqlite*\n",
+    }
+    return {
+        "needs": "plan",
+        "runs-on": ci.runs_on or default_runner,
+        "timeout-minutes": ci.timeout_minutes,
+        "strategy": {"fail-fast": False, "matrix": {"shard": list(range(shards))}},
+        **({"container": _container(matrix, lane, ci.image)} if ci.image else {}),
+        "steps": [
+            *_set_up(matrix, uses_git=False),
+            _download(_PLAN_ARTIFACT),
+            _download({"pattern": f"{artifact}.*", "path": str(EARLIER)}),
+            _run(matrix, "Run", variables, "lane", f"--lane {quote(lane)}", '--shard="$SHARD"'),
+            {"if": "always()", **_upload(results)},
+        ],
+    }
+
+
+def _report_job(matrix: Matrix) -> Node:
+    """It needs no lane, since a job without a runner stays queued for a day."""
+    variables = _secrets(matrix) | {"NIGHTOWL_WEBHOOK_URL": "${{ secrets.NIGHTOWL_WEBHOOK_URL }}"}
+    results = {"pattern": "nightowl-results-*", "path": str(RESULTS), "merge-multiple": True}
+    report = {"name": "nightowl-report", "path": str(REPORT), "overwrite": True}
+    is_in_git = not matrix.settings.ci.history.store
+    return {
+        "needs": "plan",
+        "runs-on": matrix.settings.ci.runs_on,
+        "timeout-minutes": scripts.report_minutes(matrix),
+        "permissions": {"contents": "write" if is_in_git else "read", "actions": "write"},
+        "steps": [
+            *_set_up(matrix, uses_git=True),
+            _download(_PLAN_ARTIFACT),
+            {"id": "wait", "continue-on-error": True, **_run(matrix, "Wait", _TOKEN, "wait")},
+            _download(results),
+            _run(matrix, "Report", variables, "report"),
+            {"if": "always()", **_upload(report | {"if-no-files-found": "ignore"})},
+            {
+                "if": "always() && steps.wait.outputs.unfinished == 'true'",
+                **_run(matrix, "Cancel the lanes that never came", _TOKEN, "cancel"),
+            },
+        ],
+    }
+
+
+def _container(matrix: Matrix, lane: str, image: str) -> Node:
+    options = ["--ipc host", *(f"--device {file}" for file in scripts.device_files(matrix, lane))]
+    if matrix.vendor_of(lane) == "nvidia":
+        options.append("--gpus all")
+    return {
+        "image": image.replace(COMMIT, "${{ needs.plan.outputs.commit }}"),
+        "options": " ".join(options),
+        "volumes": scripts.volumes(matrix.lanes[lane].ci),
+    }
+
+
+def _set_up(matrix: Matrix, *, uses_git: bool) -> list[Node]:
+    """Lanes run the engine's code, so they keep no token."""
+    checkout: Node = {"persist-credentials": uses_git}
+    if matrix.settings.ci.repo is None:
+        checkout["fetch-depth"] = 0  # the checkout's commits are the engine's
+    return [
+        {"uses": "actions/checkout@v4", "with": checkout},
+        {"name": "Install Nightowl", "run": scripts.install(matrix)},
+    ]
+
+
+def _run(matrix: Matrix, name: str, variables: Mapping[str, str], *words: str) -> Node:
+    return {"name": name, "env": dict(variables), "run": f"exec {scripts.step(matrix, *words)}"}
+
+
+def _upload(options: Mapping[str, object]) -> Node:
+    return {"uses": "actions/upload-artifact@v4", "with": dict(options)}
+
+
+def _download(options: Mapping[str, object]) -> Node:
+    return {"uses": "actions/download-artifact@v4", "with": dict(options)}
+
+
+def _secrets(matrix: Matrix) -> dict[str, str]:
+    return {name: f"${{{{ secrets.{name} }}}}" for name in matrix.settings.ci.secrets}
