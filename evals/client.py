@@ -6,6 +6,7 @@ import json
 import re
 import socket
 import threading
+import time
 from collections.abc import Iterator
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -17,6 +18,8 @@ from nightowl_base.textfile import MIB
 
 MAX_ANSWER_BYTES = 64 * MIB
 DEFAULT_TIMEOUT_SECONDS = 600.0
+_THIS_HOST = ("127.0.0.1", "localhost", "::1")
+_KNOCK_SECONDS = 0.02  # the kernel itself would wait a second before it tried again
 
 # How vLLM, SGLang and llama.cpp refuse a request that does not fit.
 _TOO_LONG = re.compile(r"(?:maximum|model's|available) (?:context|model) (?:length|size)")
@@ -46,7 +49,9 @@ class Client:
         self._address = urlsplit(self.url)
         self._sockets: set[socket.socket] = set()
         self._lock = threading.Lock()
+        self._connecting = threading.Lock()
         self._closed = False
+        self.answers = 0  # it rises for as long as the server works
 
     def get(self, route: str, shape: type[Shape], timeout: float = 30) -> Shape:
         return decode(route, self.request("GET", route, timeout=timeout), shape)
@@ -88,13 +93,14 @@ class Client:
             headers["Authorization"] = f"Bearer {self.api_key}"
         content = None if body is None else json.dumps(body).encode()
         try:
-            connection.connect()
+            self._connect(connection, timeout)
             with self._in_flight(connection.sock):
                 connection.request(method, self._address.path + route, content, headers)
                 with connection.getresponse() as response:
                     if response.status != 200:
                         raise _refusal(route, response.status, _complaint(response.read(4096)))
                     yield response
+                    self.answers += 1
         except TimeoutError:
             raise RequestError(
                 f"{route} timed out", f"no answer within {timeout:g} s", timed_out=True
@@ -115,6 +121,21 @@ class Client:
         """Abort, and refuse every later request."""
         self._closed = True
         self.abort()
+
+    def _connect(self, connection: http.client.HTTPConnection, timeout: float) -> None:
+        """On this host, one at a time: a burst that overruns a small backlog is reset."""
+        if self._address.scheme != "http" or self._address.hostname not in _THIS_HOST:
+            connection.connect()
+            return
+        with self._connecting:
+            deadline, connection.timeout = time.monotonic() + timeout, _KNOCK_SECONDS
+            while connection.sock is None:
+                try:
+                    connection.connect()
+                except TimeoutError:  # the backlog is full, and nothing has been sent
+                    if self._closed or time.monotonic() > deadline:
+                        raise
+        connection.sock.settimeout(timeout)
 
     @contextlib.contextmanager
     def _in_flight(self, open_socket: socket.socket) -> Iterator[None]:

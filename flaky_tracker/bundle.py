@@ -150,6 +150,10 @@ class Bundle:
             whole = (line for line in stream if wanted in line and line.endswith(b"\n"))
             return next((a for a in map(_ATTEMPTS.decode, whole) if a.id == attempt_id), None)
 
+    def has_begun(self, attempt_id: str) -> bool:
+        """An attempt's first act is to make its log folder."""
+        return (self.folder / "logs" / attempt_id).exists()
+
     def log_folder(self, attempt_id: str) -> Path:
         folder = self.folder / "logs" / attempt_id
         folder.mkdir(parents=True, exist_ok=True)

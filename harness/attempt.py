@@ -16,6 +16,7 @@ from harness.job import Job
 from harness.preparation import Prepared
 from harness.progress import Event
 from harness.provenance import ci_job, model_identity, recorded_environment
+from harness.signals import uninterrupted
 from harness.worker import Worker
 from nightowl_base.errors import InfraError, InputError
 from nightowl_base.secrets import Masker
@@ -31,12 +32,14 @@ def run_attempt(job: Job, worker: Worker, attempt_id: str | None = None) -> Atte
     attempt_id = attempt_id or new_attempt_id()
     prepared = worker.preparer.prepare(job, lambda phase: worker.report(Event(job.label, phase)))
     started_at, started = now(), time.monotonic()
+    # A server gets the engine's variables when it starts. Without one, the engine's Python does.
+    engines_own = job.engine.env if prepared.build and not job.server else {}
     context = Context(
         name=job.name,
         lane=job.lane,
         vendor=job.vendor,
         folder=job.folder,
-        environment={**worker.environment, **job.environment, **job.check.env},
+        environment={**worker.environment, **job.environment, **engines_own, **job.check.env},
         log_folder=worker.bundle.log_folder(attempt_id),
         evidence=Evidence(notes=list(prepared.inputs.notes)),
         progress=lambda done, total: worker.report(Event(job.label, "running", done, total)),
@@ -45,39 +48,44 @@ def run_attempt(job: Job, worker: Worker, attempt_id: str | None = None) -> Atte
         build=prepared.build,
     )
     execution = Execution(job, prepared, worker, context)
-    ending = _execute(job, prepared, execution, worker, context)
-    attempt = _record(job, prepared, worker, context, execution.engine, ending, started_at)
-    attempt = replace(attempt, id=attempt_id, duration_seconds=round(time.monotonic() - started, 3))
-    masker = Masker(context.environment, context.evidence.command)
-    cases = [case_attempt(attempt, case, masker) for case in context.evidence.cases]
-    worker.bundle.append([*cases, attempt], durable=worker.durable)
-    worker.report(Event(job.label, f"{attempt.outcome}: {attempt.message}", finished=True))
+    try:
+        result = _execute(job, prepared, execution, worker)
+    except BaseException:
+        worker.holdings.release()
+        raise
+    # The check has ended, so a signal now must not cost its attempt.
+    with uninterrupted():
+        ending = _wind_up(job, result, worker, context)
+        attempt = _record(job, prepared, worker, context, execution.engine, ending, started_at)
+        seconds = round(time.monotonic() - started, 3)
+        attempt = replace(attempt, id=attempt_id, duration_seconds=seconds)
+        cases = [case_attempt(attempt, case) for case in context.evidence.cases]
+        worker.bundle.append([*cases, attempt], durable=worker.durable)
+        worker.report(Event(job.label, f"{attempt.outcome}: {attempt.message}", finished=True))
     return attempt
 
 
-def _execute(
-    job: Job, prepared: Prepared, execution: Execution, worker: Worker, context: Context
-) -> Ending:
+def _execute(job: Job, prepared: Prepared, execution: Execution, worker: Worker) -> str | Exception:
+    """The evidence of a pass, or what ended the attempt otherwise."""
     if job.skip:
-        return Ending("skipped", job.skip)
-    if prepared.obstacle:
-        return judge(prepared.obstacle, {})
-    is_healthy = False
+        return NotApplicableError(job.skip)
     try:
-        ending, is_healthy = Ending("passed", execution.run()), True
-        return ending
+        return prepared.obstacle or execution.run()
     except Exception as error:
         if worker.cancelled():
             raise KeyboardInterrupt from None
-        is_healthy = isinstance(error, CheckFailedError | NotApplicableError)
-        if not is_healthy:
-            worker.holdings.release()  # which completes the log
-        if not isinstance(error, _FORESEEN):
-            context.log_path("nightowl.txt").write_text(traceback.format_exc())
-        return judge(error, context.evidence.logs)
-    finally:
-        if not is_healthy or job.shared_server is None:
-            worker.holdings.release()
+        return error
+
+
+def _wind_up(job: Job, result: str | Exception, worker: Worker, context: Context) -> Ending:
+    is_healthy = isinstance(result, str | CheckFailedError | NotApplicableError)
+    if not is_healthy or job.shared_server is None:
+        worker.holdings.release()  # which completes the log
+    if isinstance(result, str):
+        return Ending("passed", result)
+    if not isinstance(result, _FORESEEN):
+        context.log_path("nightowl.txt").write_text("".join(traceback.format_exception(result)))
+    return judge(result, context.evidence)
 
 
 def _record(
@@ -97,7 +105,9 @@ def _record(
     logs = dict(evidence.logs)
     if context.server and engine and not engine.fresh:
         logs["engine_start"] = context.server.first_log
-    diagnosis = ending.diagnosis
+    if diagnosis := ending.diagnosis:
+        title, excerpt = masker.text(diagnosis.title), masker.text(diagnosis.excerpt)
+        diagnosis = replace(diagnosis, title=title, excerpt=excerpt)
     return Attempt(
         id="",
         check=job.name,
@@ -111,7 +121,7 @@ def _record(
         pull_request=plan.pull_request,
         modified=job.modified,
         config_hash=prepared.config_hash,
-        config=job.config(),
+        config=masker.structure(job.config()),
         host=worker.host.name,
         devices=context.lease.devices if context.lease else [],
         facts=worker.host.facts | (prepared.build.facts if prepared.build else {}),
@@ -128,7 +138,7 @@ def _record(
         steps=[Step(s.name, s.status, masker.text(s.detail)) for s in evidence.steps],
         message=masker.text(ending.message),
         notes=[masker.text(note) for note in evidence.notes],
-        diagnosis=diagnosis and replace(diagnosis, title=masker.text(diagnosis.title)),
+        diagnosis=diagnosis,
         logs={name: str(path.relative_to(worker.bundle.folder)) for name, path in logs.items()},
         url=ci_job(worker.environment).url,
     )

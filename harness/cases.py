@@ -7,16 +7,15 @@ from msgspec.structs import replace
 from flaky_tracker.diagnosis import diagnose_failure
 from flaky_tracker.importers.recording import RecordedCase
 from flaky_tracker.records import INFRA_KINDS, Attempt
-from nightowl_base.secrets import Masker
 
 
-def case_attempt(whole: Attempt, case: RecordedCase, masker: Masker) -> Attempt:
+def case_attempt(whole: Attempt, case: RecordedCase) -> Attempt:
     """It is named `CHECK::test`, and replays alone."""
-    outcome, message, diagnosis = case.outcome, masker.text(case.message), None
+    outcome, message, diagnosis = case.outcome, case.message, None
     if outcome == "missing":
         outcome, message, diagnosis = whole.outcome, "pytest ended during it", whole.diagnosis
     elif outcome == "failed":
-        text = masker.text(f"{case.output}\n{case.message}")
+        text = f"{case.output}\n{case.message}"
         diagnosis = replace(diagnose_failure(text, fallback_title="the test failed"), line=None)
         outcome = "infra" if diagnosis.kind in INFRA_KINDS else outcome
     return replace(

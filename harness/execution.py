@@ -4,17 +4,25 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NoReturn
 
 from evals.client import Client, RequestError
 from flaky_tracker.records import EngineUse
 from harness.checks.context import Context
-from harness.engine.launch import ServerRequest, free_port, server_command, server_environment
+from harness.engine.launch import (
+    ServerRequest,
+    dropped_arguments,
+    free_port,
+    server_command,
+    server_environment,
+)
 from harness.engine.server import EngineDiedError, Server, reported_version
 from harness.failure import TimedOutError
 from harness.hardware.leases import acquire
 from harness.job import Job
 from harness.preparation import Prepared
 from harness.progress import Event
+from harness.signals import uninterrupted
 from harness.worker import Worker
 from nightowl_base.errors import InfraError
 
@@ -92,6 +100,11 @@ class Execution:
             _require_reachable(context.connection)
         else:
             request = self._cap_memory(request)
+            if dropped := dropped_arguments(spec, request):
+                context.evidence.notes.append(
+                    f"The engine did not get the check's server arguments, such as {dropped[0]}; "
+                    'put "{args}" in its command.'
+                )
             server = context.server = self._holdings.server or self._start_server(request)
             context.environment, context.evidence.command = server.environment, server.command
             if not is_shared:
@@ -107,7 +120,11 @@ class Execution:
     def _cap_memory(self, request: ServerRequest) -> ServerRequest:
         job, context, build = self._job, self._context, self._prepared.build
         cap, lease = job.check.memory_cap(), context.lease
-        if cap is None or lease is None or not cap.applies(job.vendor, lease):
+        if cap is None or lease is None:
+            return request
+        if not cap.applies(job.vendor, lease):
+            cause = "the device is no larger, or on cpu there is no host_memory_gib"
+            context.evidence.notes.append(f"memory_cap_gib was not applied: {cause}.")
             return request
         context.evidence.notes.append(cap.note())
         if self._holdings.ballast is None:
@@ -120,13 +137,13 @@ class Execution:
 
     def _start_server(self, request: ServerRequest) -> Server:
         job, context, port = self._job, self._context, free_port()
+        environment = server_environment(job.engine, job.vendor, request, port, context.environment)
         self._holdings.server = Server(
             server_command(job.engine, self._prepared.build, request, port),
             model=request.model,
             port=port,
-            environment=server_environment(
-                job.engine, job.vendor, request, port, context.environment
-            ),
+            # The lease comes last: a check's own *_VISIBLE_DEVICES would put it on another's GPU.
+            environment=environment | (context.lease.environment if context.lease else {}),
             cwd=job.folder,
             log_path=context.log_path("engine.log"),
             locks=context.lease.descriptors if context.lease else (),
@@ -139,7 +156,7 @@ class Execution:
         while not server.becomes_ready(_TICK_SECONDS):
             self._notice_outside_faults()
             if time.monotonic() > min(deadline, self._deadline):
-                raise TimedOutError("the engine did not become healthy", min(seconds, self._limit))
+                self._give_up("the engine did not become healthy", min(seconds, self._limit))
 
     def _supervise(self) -> str:
         """Run the check in a thread, so that a death, the time-out or Ctrl-C ends it at once."""
@@ -155,28 +172,35 @@ class Execution:
         thread = threading.Thread(target=run_check, daemon=True)
         thread.start()
         try:
-            while True:
+            while not results:
                 thread.join(_TICK_SECONDS)
                 self._notice_outside_faults()
-                if results:
-                    break
-                if server:
+                if server and not results:
                     server.check_alive(at_once=False)
-                if time.monotonic() > self._deadline:
-                    raise TimedOutError("the check did not finish", self._limit)
+                if time.monotonic() > self._deadline and not results:
+                    self._give_up("the check did not finish", self._limit)
+            result = results[0]
+            if server:
+                if isinstance(result, RequestError) and not result.timed_out:
+                    server.process.wait(_LAST_WORDS_SECONDS)
+                _require_alive(server, result)
+                if isinstance(result, RequestError):
+                    context.evidence.mark_log_ends()
         finally:
-            context.ended.set()
-            if context.connection:
-                context.connection.close()
-            thread.join(_WIND_UP_SECONDS)
-        result = results[0]
-        if server:
-            if isinstance(result, RequestError) and not result.timed_out:
-                server.process.wait(_LAST_WORDS_SECONDS)
-            _require_alive(server, result)
+            with uninterrupted():
+                context.ended.set()
+                if context.connection:
+                    context.connection.close()
+                thread.join(_WIND_UP_SECONDS)
+        if isinstance(result, RequestError) and result.http_status in (401, 403) and not server:
+            raise InfraError(f"{result}; put the server's key in NIGHTOWL_API_KEY")
         if isinstance(result, Exception):
             raise result
         return result
+
+    def _give_up(self, title: str, seconds: float) -> NoReturn:
+        self._context.evidence.mark_log_ends()
+        raise TimedOutError(title, seconds)
 
     def _notice_outside_faults(self) -> None:
         if self._worker.cancelled():

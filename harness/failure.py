@@ -1,6 +1,7 @@
 """From the way an attempt ended to its outcome and its diagnosis."""
 
 import errno
+import io
 import signal
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,9 +9,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from evals.client import RequestError
-from flaky_tracker.diagnosis import diagnose_file, diagnose_text, known_fault
+from flaky_tracker.diagnosis import diagnose_file, diagnose_stream, diagnose_text, known_fault
 from flaky_tracker.records import INFRA_KINDS, Diagnosis, Outcome
-from harness.checks.context import CheckFailedError, NotApplicableError, ProcessFailedError
+from harness.checks.context import (
+    CheckFailedError,
+    Evidence,
+    NotApplicableError,
+    ProcessFailedError,
+)
 from harness.engine.server import EngineDiedError
 from nightowl_base.errors import InfraError, InputError
 
@@ -34,21 +40,21 @@ class Ending:
 BREAKDOWNS = (EngineDiedError, ProcessFailedError, RequestError, TimedOutError)
 
 
-def judge(error: Exception, logs: dict[str, Path]) -> Ending:
+def judge(error: Exception, evidence: Evidence) -> Ending:
     message = str(error)
     if isinstance(error, NotApplicableError):
         return Ending("skipped", message)
     if isinstance(error, CheckFailedError):
         return Ending("failed", message, known_fault(error.kind, error.title))
     if isinstance(error, BREAKDOWNS):
-        diagnosis = _diagnose_breakdown(error, logs)
+        diagnosis = _diagnose_breakdown(error, evidence)
         if diagnosis.log and diagnosis.title.casefold() not in message.casefold():
             message = f"{diagnosis.title}; {message}"
         return Ending("infra" if diagnosis.kind in INFRA_KINDS else "failed", message, diagnosis)
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return Ending("infra", message, known_fault("disk_full", "no space left on device"))
     if isinstance(error, InfraError):
-        logged = _diagnose_logs(logs)
+        logged = _diagnose_logs(evidence)
         if logged and logged.kind in INFRA_KINDS:
             return Ending("infra", f"{logged.title}; {message}", logged)
         return Ending("infra", message, known_fault(error.kind, message))
@@ -57,9 +63,9 @@ def judge(error: Exception, logs: dict[str, Path]) -> Ending:
     return Ending("infra", message, known_fault("unknown", message))
 
 
-def _diagnose_breakdown(error: Exception, logs: dict[str, Path]) -> Diagnosis:
+def _diagnose_breakdown(error: Exception, evidence: Evidence) -> Diagnosis:
     """A specific fault in the log, else one that Nightowl saw, else the log's last error."""
-    logged = _diagnose_logs(logs)
+    logged = _diagnose_logs(evidence)
     if logged and logged.kind != "unknown":
         return logged
     title = getattr(error, "title", str(error))
@@ -74,10 +80,19 @@ def _diagnose_breakdown(error: Exception, logs: dict[str, Path]) -> Diagnosis:
     return logged or known_fault("unknown", title)
 
 
-def _diagnose_logs(logs: dict[str, Path]) -> Diagnosis | None:
+def _diagnose_logs(evidence: Evidence) -> Diagnosis | None:
     found = [
         replace(diagnosis, log=name)
-        for name, path in logs.items()
-        if path.suffix == ".log" and path.exists() and (diagnosis := diagnose_file(path))
+        for name, path in evidence.logs.items()
+        if path.suffix == ".log"
+        and path.exists()
+        and (diagnosis := _diagnose_log(path, evidence.log_ends.get(name)))
     ]
     return min(found, key=lambda diagnosis: diagnosis.kind == "unknown", default=None)
+
+
+def _diagnose_log(path: Path, end: int | None) -> Diagnosis | None:
+    if end is None or end == path.stat().st_size:
+        return diagnose_file(path)
+    with path.open("rb") as log:
+        return diagnose_stream(io.BytesIO(log.read(end)), str(path))

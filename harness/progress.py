@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from nightowl_base.secrets import without_credentials
+from nightowl_base.streams import reader_may_leave, write_line
 from nightowl_base.wording import duration, printable
 
 if TYPE_CHECKING:
@@ -70,15 +72,18 @@ class Display:
     def __exit__(self, *_: object) -> None:
         self._closed.set()
         if self._live:
-            self._live.stop()
+            with reader_may_leave(self._stream):
+                self._live.stop()
 
     def tell(self, text: str) -> None:
         """A line that stays."""
         if self._live:
-            self._live.console.print(printable(text), markup=False, emoji=False, soft_wrap=True)
+            line = printable(without_credentials(text))
+            with reader_may_leave(self._stream):
+                self._live.console.print(line, markup=False, emoji=False, soft_wrap=True)
         else:
             with self._lock:
-                print(printable(text), file=self._stream, flush=True)
+                write_line(self._stream, text)
 
     def show(self, event: Event) -> None:
         with self._lock:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from flaky_tracker.records import Identity
 from harness.engine.launch import ServerRequest, option_value
+from nightowl_base.wording import printable
 
 # Variables that steer an engine. The rest of a host's environment is nobody's business.
 _RECORDED_PREFIXES = (
@@ -46,7 +47,7 @@ def ci_job(environment: Mapping[str, str]) -> CiJob:
 def recorded_environment(used: Mapping[str, str], inherited: Mapping[str, str]) -> dict[str, str]:
     """What steers an engine, and all that was set for this attempt."""
     return {
-        name: value
+        printable(name): printable(value)
         for name, value in sorted(used.items())
         if name.startswith(_RECORDED_PREFIXES) or inherited.get(name) != value
     }

@@ -1,9 +1,13 @@
 """Value types that several of the users' YAML files share."""
 
+import re
 import shlex
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
+
+_QUOTED = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*"|\\.""")
+_SHELL_SYNTAX = re.compile(r"[;&|<>`$\n]+")
 
 
 def _scalar_as_text(value: Any) -> Any:
@@ -19,10 +23,17 @@ def _no_nul(text: str) -> str:
 def _split_as_a_shell(value: Any) -> Any:
     if isinstance(value, str):
         try:
-            return shlex.split(value)
+            return shlex.split(value.replace("\u00a0", " "))  # pasted from a page
         except ValueError as error:
             raise ValueError(f"cannot be split into arguments: {str(error).lower()}") from None
     return [] if value is None else value
+
+
+def _needs_no_shell(value: Any) -> Any:
+    """Split into arguments, `a && b` would run `a` alone, and pass."""
+    if isinstance(value, str) and (found := _SHELL_SYNTAX.search(_QUOTED.sub("", value.strip()))):
+        raise ValueError(f'{found[0]!r} needs a shell; write it as [sh, -c, "..."]')
+    return value
 
 
 def not_a_percentage(value: Any) -> Any:
@@ -43,6 +54,9 @@ Word = Annotated[
 ]
 Arguments = Annotated[
     list[Word], BeforeValidator(_split_as_a_shell, json_schema_input_type=str | list[Any])
+]
+Command = Annotated[
+    Arguments, BeforeValidator(_needs_no_shell, json_schema_input_type=str | list[Any])
 ]
 Environment = Annotated[
     dict[Annotated[str, Field(pattern=r"^[^=\x00]+$")], Word],

@@ -18,10 +18,18 @@ _TOKENS = re.compile(
     r"|sk-[\w-]{30,}|xox[a-z]-[\w-]{20,}|AKIA[0-9A-Z]{16})|(?<=Bearer )[\w.~+/=-]{16,}"
 )
 _URL_CREDENTIALS = re.compile(r"(?<=://)([^/@\s]{1,512})(?=@)")
+_HARMLESS_KEY = re.compile(r"(?:step|group|cache|sort|public)[_-]key$", re.IGNORECASE)
+# A setting inside a shell line, as in `sh -c "server --api-key X"`.
+_SETTING = re.compile(r"""(?<!\S)(--[\w-]+(?=[ =])|\w+(?==))[ =]+['"]?([^\s'"-][^\s'";]*)""")
 
 
 def is_secret_name(name: str) -> bool:
-    return _SECRET_NAME.search(name) is not None
+    return _SECRET_NAME.search(name) is not None and not _HARMLESS_KEY.search(name)
+
+
+def without_credentials(text: str) -> str:
+    """`text`, less the user and password of each URL in it."""
+    return _URL_CREDENTIALS.sub(MASK, text) if "@" in text else text
 
 
 def _secret_arguments(command: Sequence[str]) -> dict[int, str]:
@@ -29,7 +37,7 @@ def _secret_arguments(command: Sequence[str]) -> dict[int, str]:
     found = {}
     for index, argument in enumerate(command):
         name, equals, value = argument.partition("=")
-        if not re.fullmatch(r"[\w-]+", name) or not is_secret_name(name):
+        if " " in argument or not re.fullmatch(r"[\w-]+", name) or not is_secret_name(name):
             continue
         following = command[index + 1] if index + 1 < len(command) else "-"
         if equals and value:
@@ -48,6 +56,7 @@ class Masker:
             values += _secret_arguments(command).values()
         for text in (*environment.values(), *(word for command in commands for word in command)):
             values += [match.rpartition(":")[2] for match in _URL_CREDENTIALS.findall(text)]
+            values += [value for name, value in _SETTING.findall(text) if is_secret_name(name)]
         self.secrets = sorted(
             {value for value in values if len(value) >= _SHORTEST_SECRET}, key=len, reverse=True
         )
@@ -55,8 +64,7 @@ class Masker:
     def text(self, text: str) -> str:
         for secret in self.secrets:
             text = text.replace(secret, MASK)
-        text = _TOKENS.sub(MASK, text)
-        return _URL_CREDENTIALS.sub(MASK, text) if "@" in text else text
+        return without_credentials(_TOKENS.sub(MASK, text))
 
     def environment(self, environment: Mapping[str, str]) -> dict[str, str]:
         return {

@@ -19,6 +19,7 @@ MAX_VALUES = 200_000  # counted with aliases expanded
 Keys = Sequence[str | int]
 Model = TypeVar("Model", bound=BaseModel)
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_KEYS_OF_WORDS = {"command", "server_args", "tests", "env", "env_vars"}
 _MERGE = "tag:yaml.org,2002:merge"
 
 
@@ -69,6 +70,7 @@ def load_yaml(path: Path) -> YamlFile:
         if root is None:
             raise InputError("is empty", path)
         _refuse_repeated_keys(root, path, set())
+        _keep_words_as_typed(root, set())
         return YamlFile(path, loader.construct_document(root), root)
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
@@ -124,6 +126,21 @@ def _refuse_repeated_keys(node: yaml.Node, path: Path, visited: set[int]) -> Non
                 raise InputError(cause, path, line)
             first_lines[key.value] = line
         _refuse_repeated_keys(child, path, visited)
+
+
+def _keep_words_as_typed(node: yaml.Node, visited: set[int]) -> None:
+    """YAML would make `3.1` of the argument `3.10`, and `False` of `no`."""
+    if isinstance(node, yaml.ScalarNode) or id(node) in visited:
+        return
+    visited.add(id(node))
+    is_mapping = isinstance(node, yaml.MappingNode)
+    for key, child in node.value if is_mapping else ((None, item) for item in node.value):
+        if isinstance(key, yaml.ScalarNode) and key.value in _KEYS_OF_WORDS:
+            words = [child] if isinstance(child, yaml.ScalarNode) else child.value
+            for word in (item[1] if isinstance(item, tuple) else item for item in words):
+                if word.tag.rpartition(":")[2] in ("int", "float", "bool", "timestamp"):
+                    word.tag = "tag:yaml.org,2002:str"
+        _keep_words_as_typed(child, visited)
 
 
 def _explain(problem: ErrorDetails, place: Keys, model: type[BaseModel]) -> str:

@@ -8,7 +8,7 @@ from harness.checks.base import Check
 from harness.checks.context import Context, ProcessFailedError
 from harness.engine.process import describe_exit
 from nightowl_base.errors import InfraError
-from nightowl_base.fields import Arguments
+from nightowl_base.fields import Command
 
 CANNOT_BE_JUDGED = 125  # as for `git bisect run`
 ENGINE_PYTHON = "{python}"
@@ -16,7 +16,7 @@ ENGINE_PYTHON = "{python}"
 
 class CommandCheck(Check):
     kind: Literal["command"]
-    command: Arguments = Field(min_length=1)
+    command: Command = Field(min_length=1)
 
     def needs_engine_python(self, vendor: str) -> bool:
         return ENGINE_PYTHON in self.command

@@ -55,12 +55,19 @@ class Evidence:
     steps: list[Step] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     logs: dict[str, Path] = field(default_factory=dict)
+    log_ends: dict[str, int] = field(default_factory=dict)  # how much of each is evidence
     command: list[str] = field(default_factory=list)
     cases: Sequence["RecordedCase"] = ()  # each is recorded as an attempt of its own
 
     def measure(self, **metrics: float) -> None:
         # JSON has no infinity and no NaN.
         self.metrics.update({k: v for k, v in metrics.items() if math.isfinite(v)})
+
+    def mark_log_ends(self) -> None:
+        """What is logged from now on is caused by Nightowl's ending the attempt."""
+        sizes = {name: path.stat().st_size for name, path in self.logs.items() if path.exists()}
+        # The end of a log that overflowed is written only when it is closed.
+        self.log_ends = {name: size for name, size in sizes.items() if size < MAX_LOG_BYTES}
 
     def verified(self, step: str, detail: str) -> None:
         self.steps.append(Step(step, "verified", detail))

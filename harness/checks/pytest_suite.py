@@ -1,5 +1,6 @@
 """`kind: pytest`: the engine's own tests, in its checkout and its environment."""
 
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Literal
@@ -13,9 +14,12 @@ from harness.checks.context import Context, NotApplicableError, ProcessFailedErr
 from harness.engine.process import describe_exit
 from nightowl_base.errors import InfraError
 from nightowl_base.fields import Arguments
+from nightowl_base.secrets import Masker
+from nightowl_base.textfile import write_atomically
 from nightowl_base.wording import counted
 
 _USAGE_ERROR, _NO_TESTS = 4, 5  # of pytest's exit statuses
+_NOT_FOUND = re.compile(r"^ERROR: (file or directory )?not found", re.MULTILINE)
 
 
 class PytestCheck(Check):
@@ -33,7 +37,7 @@ class PytestCheck(Check):
         try:
             status = context.run_process(context.evidence.command, "output.log", cwd=checkout)
         finally:  # a time-out keeps the cases that had finished
-            context.evidence.cases = _cases(recording)
+            context.evidence.cases = _cases(recording, Masker(context.environment, self.tests))
         counts = Counter(case.outcome for case in context.evidence.cases)
         context.evidence.measure(**{f"cases_{outcome}": n for outcome, n in counts.items()})
         tally = ", ".join(f"{count} {outcome}" for outcome, count in sorted(counts.items()))
@@ -44,7 +48,7 @@ class PytestCheck(Check):
                 f"{context.engine_python} has no pytest; install the engine's test requirements"
             )
         # A conftest that cannot import the engine is a usage error too, and that is a finding.
-        if status == _NO_TESTS or (status == _USAGE_ERROR and "not found" in log):
+        if status == _NO_TESTS or (status == _USAGE_ERROR and _NOT_FOUND.search(log)):
             raise InfraError(f"pytest finds no {' '.join(self.tests)} in {checkout}")
         if status != 0 or counts["failed"] or counts["missing"]:
             raise ProcessFailedError(f"{result}; pytest {describe_exit(status)}", status)
@@ -62,5 +66,8 @@ def _checkout(context: Context) -> Path:
     return Path(given)
 
 
-def _cases(recording: Path) -> list[RecordedCase]:
-    return read_recording(recording).cases if recording.exists() else []
+def _cases(recording: Path, masker: Masker) -> list[RecordedCase]:
+    if not recording.exists():
+        return []
+    write_atomically(recording, masker.text(recording.read_text(errors="replace")))
+    return read_recording(recording).cases

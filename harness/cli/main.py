@@ -14,7 +14,10 @@ import typer
 
 from harness.cli import commands
 from harness.cli.output import Exit, print_json, say, tell
+from harness.signals import on_ending_signals
 from nightowl_base.errors import InfraError, InputError
+from nightowl_base.secrets import without_credentials
+from nightowl_base.wording import printable
 
 
 def _show_version(wanted: bool) -> None:
@@ -49,15 +52,13 @@ def build_app(command: str | None = None) -> typer.Typer:
 def _fail(message: str, status: Exit) -> NoReturn:
     tell(f"error: {message}")
     if "--json" in takewhile(lambda argument: argument != "--", sys.argv):
-        print_json({"error": message})
+        print_json({"error": printable(without_credentials(message))})
     sys.exit(status)
 
 
 def main() -> None:
     # A cancelled CI job or a closed terminal cleans up and saves, as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
-        signal.signal(signal.SIGHUP, signal.default_int_handler)
+    on_ending_signals(signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -69,6 +70,8 @@ def main() -> None:
         _fail(str(error), Exit.INCOMPLETE)
     except KeyboardInterrupt:
         sys.exit(Exit.INTERRUPTED)
+    except UnicodeEncodeError as error:
+        _fail(f"{error.object[:80]!r} is not valid UTF-8", Exit.BAD_INPUT)
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             place = f" at {error.filename}" if error.filename else ""

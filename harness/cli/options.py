@@ -40,7 +40,8 @@ EngineOption = Annotated[
     ),
 ]
 JunitOption = Annotated[
-    Path | None, typer.Option("--junit", metavar="FILE", help="Also write JUnit XML there.")
+    Path | None,
+    typer.Option("--junit", metavar="FILE", dir_okay=False, help="Also write JUnit XML there."),
 ]
 
 # The panels of `nightowl --help`.

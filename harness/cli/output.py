@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import typer
 
-from nightowl_base.wording import printable
+from nightowl_base.streams import reader_may_leave, write_line
 
 
 class Exit(IntEnum):
@@ -19,20 +19,21 @@ class Exit(IntEnum):
 
 
 def say(text: str = "") -> None:
-    print(printable(text), flush=True)
+    write_line(sys.stdout, text)
 
 
 def tell(text: str) -> None:
     """Progress, warnings and errors."""
-    print(printable(text), file=sys.stderr, flush=True)
+    write_line(sys.stderr, text)
 
 
 def print_json(result: object) -> None:
     """`result` may hold records, dataclasses, dates and paths."""
     import msgspec
 
-    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(result, enc_hook=str)) + b"\n")
-    sys.stdout.flush()
+    content = msgspec.json.format(msgspec.json.encode(result, enc_hook=str))
+    with reader_may_leave(sys.stdout):
+        sys.stdout.buffer.write(content + b"\n")
 
 
 def finish(status: Exit) -> NoReturn:

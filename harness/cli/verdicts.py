@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from harness.cli.output import print_json, say
+from harness.cli.output import print_json, say, tell
 from harness.progress import Display
 from harness.run.junit import write_junit
 from harness.run.order import Order
@@ -33,6 +33,11 @@ def announce(
     hunt: Callable[[Verdict, bool], object] | None = None,
 ) -> None:
     """`report` writes the dashboard, and returns its first page if it could."""
+    if junit:
+        try:
+            write_junit(verdict, junit)
+        except OSError as error:
+            tell(f"warning: {junit} cannot be written: {error.strerror}")
     if as_json:
         hunted = {"hunts": hunt(verdict, as_json)} if hunt else {}
         print_json(verdict.as_json() | hunted | ({"report": report()} if report else {}))
@@ -43,5 +48,3 @@ def announce(
             hunt(verdict, as_json)
         if report and (index := report()):
             say(f"Report: {short_path(index)}")
-    if junit:
-        write_junit(verdict, junit)

@@ -21,6 +21,7 @@ _PARALLEL_OPTIONS = (
     ("--data-parallel-size", "-dp"),
     ("--prefill-context-parallel-size", "-pcp"),
 )
+_ADDED_FOR_VLLM = ("--trust-remote-code", "--enable-sleep-mode")
 _FEW_CORES = 4  # at or below this, a core reserved for the front end costs too much
 
 
@@ -75,6 +76,13 @@ def server_command(
     for word in spec.command:
         command += request.arguments if word == "{args}" else [_filled(word, request, port)]
     return command
+
+
+def dropped_arguments(spec: EngineSpec, request: ServerRequest) -> list[str]:
+    """The check's own server arguments that a `command` engine has no place for."""
+    if spec.kind != "command" or "{args}" in spec.command:
+        return []
+    return [word for word in request.arguments if word not in _ADDED_FOR_VLLM]
 
 
 def server_environment(

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from harness.engine import guardian
 from harness.engine.log_capture import LogCapture
+from harness.signals import uninterrupted
 from nightowl_base.errors import InfraError
 from nightowl_base.secrets import Masker
 
@@ -115,6 +116,7 @@ class GuardedProcess:
             raise InfraError(f"the process that guarded pid {self.pid} was killed")
         return None
 
+    @uninterrupted()
     def stop(self) -> None:
         """End the whole tree, and return once it is gone and the log is complete."""
         if self._stopped:

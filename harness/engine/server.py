@@ -12,7 +12,7 @@ from evals.completions import complete
 from harness.engine.launch import LOOPBACK, option_value
 from harness.engine.log_facts import LogFacts, read_log_facts
 from harness.engine.process import GuardedProcess, describe_exit
-from harness.engine.tree_watch import TreeWatch
+from harness.engine.tree_watch import Departure, TreeWatch
 
 _HEALTH_SECONDS = 2.0
 _LOOK_SECONDS = 0.5  # between two looks at the tree and at /health
@@ -57,6 +57,8 @@ class Server:
         self._tree = TreeWatch(self.process.guardian_pid)
         self._next_look = 0.0
         self._is_ready = False
+        self._founders: set[int] = set()  # the processes that it had when it became ready
+        self._check_client = self._new_client()
 
     @cached_property
     def log_facts(self) -> LogFacts:
@@ -64,7 +66,9 @@ class Server:
         return read_log_facts(self.first_log)
 
     def client(self) -> Client:
-        return Client(self._url, self._model, self._key)
+        """A new one for each check."""
+        self._check_client = self._new_client()
+        return self._check_client
 
     def becomes_ready(self, seconds: float) -> bool:
         """Wait that long, and say whether `/health` answers 200. Raises if the server dies."""
@@ -72,6 +76,7 @@ class Server:
         self.check_alive(at_once=False)
         if self._health_error() is None:
             self._tree.departures()  # what ended during start-up was not needed for serving
+            self._founders = set(self._tree.living())
             self._is_ready = True
         return self._is_ready
 
@@ -95,8 +100,8 @@ class Server:
                 status = self.process.wait(_LOOK_SECONDS)
                 ending = f"is unhealthy: {error.title}" if status is None else describe_exit(status)
                 raise EngineDiedError(f"the engine {ending}", status)
-            killed = next((gone for gone in departures if gone.status != 0), None)
-            if killed and not self._tree.has_titles and not self._can_generate():
+            killed = next(filter(self._may_have_been_needed, departures), None)
+            if killed and not self._still_serves():
                 raise EngineDiedError(
                     f"the engine stopped answering after its {killed.name} ended",
                     killed.status,
@@ -109,17 +114,28 @@ class Server:
 
     def _health_error(self) -> RequestError | None:
         try:
-            self.client().request("GET", "/health", timeout=_HEALTH_SECONDS)
+            self._new_client().request("GET", "/health", timeout=_HEALTH_SECONDS)
         except RequestError as error:
             return error
         return None
 
-    def _can_generate(self) -> bool:
+    def _may_have_been_needed(self, gone: Departure) -> bool:
+        living = self._tree.living()
+        was_replaced = any(living[pid] == gone.name for pid in living.keys() - self._founders)
+        is_untitled_founder = gone.pid in self._founders and not self._tree.has_titles
+        return is_untitled_founder and gone.status != 0 and not was_replaced
+
+    def _still_serves(self) -> bool:
+        answers = self._check_client.answers
         try:
-            complete(self.client(), "1", _PROOF_OF_LIFE_SECONDS, max_tokens=1)
-        except RequestError:
-            return False
+            complete(self._new_client(), "1", _PROOF_OF_LIFE_SECONDS, max_tokens=1)
+        except RequestError as error:
+            was_understood = error.http_status is not None and error.http_status < 500
+            return was_understood or self._check_client.answers > answers
         return True
+
+    def _new_client(self) -> Client:
+        return Client(self._url, self._model, self._key)
 
 
 def reported_version(client: Client) -> str | None:

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from nightowl_base.fields import Arguments, Environment
+from nightowl_base.fields import Command, Environment
 
 
 class EngineSpec(BaseModel):
@@ -15,7 +15,7 @@ class EngineSpec(BaseModel):
     kind: Literal["vllm", "command", "url"] = "vllm"
     python: str | None = None  # a Python that has vLLM
     program: str | None = None  # a `vllm` program
-    command: Arguments = []  # any OpenAI-compatible server
+    command: Command = []  # any OpenAI-compatible server
     url: str | None = None  # a server that someone else started
     env: Environment = {}
 

@@ -32,6 +32,10 @@ class TreeWatch:
         """Whether the processes that matter can be told from helpers by their names."""
         return any(name.startswith(_TITLE) for name in self._names.values())
 
+    def living(self) -> dict[int, str]:
+        """The name of each pid, as of the last look."""
+        return {process.pid: name for process, name in self._names.items()}
+
     def departures(self) -> list[Departure]:
         """The processes that have ended since the last call."""
         living, dead = {}, {}

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from harness.checks import KINDS
@@ -9,7 +10,7 @@ from harness.matrix.schema import MatrixFile
 
 
 def matrix_schema() -> dict[str, Any]:
-    models = [MatrixFile, *KINDS.values()]
+    models: list[type[BaseModel]] = [MatrixFile, *KINDS.values()]
     references, schema = models_json_schema([(model, "validation") for model in models])
     definitions = schema["$defs"]
     for kind in KINDS.values():

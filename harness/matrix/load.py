@@ -26,7 +26,8 @@ def load_matrix(path: Path | None) -> Matrix:
     file = load_yaml(path)
     settings = _read_settings(file)
     checks: dict[str, Check] = {}
-    lines, warnings = {}, []
+    lines: dict[str, int] = {}
+    warnings: list[str] = []
     for name, entry in settings.checks.items():
         keys = ("checks", name)
         kind = _kind_of(file, name, entry)

@@ -18,6 +18,7 @@ from harness.run.relay import Relay
 from harness.run.session import Run, worker_for
 from harness.run.summary import summary_lines
 from harness.run.verdict import Verdict
+from harness.signals import on_ending_signals
 from nightowl_base.errors import InfraError, InputError
 from nightowl_base.wording import printable
 
@@ -32,7 +33,7 @@ class Conductor:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_configure(self, config: pytest.Config) -> None:
-        if getattr(config.option, "dist", "no") != "no" and not config.option.collectonly:
+        if getattr(config.option, "dist", "no") != "no" and not _only_lists(config):
             config.option.dist = "loadgroup"
             self._relay = Relay(self._report)
             config.add_cleanup(self._relay.close)
@@ -50,7 +51,7 @@ class Conductor:
         )
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        if not session.config.option.collectonly:
+        if not _only_lists(session.config):
             self._begin([item.attempt_id for item in session.items if isinstance(item, JobItem)])
 
     @pytest.hookimpl(optionalhook=True)
@@ -72,14 +73,16 @@ class Conductor:
             self.run.display.show(Event(label, cause, finished=True))
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_keyboard_interrupt(self) -> None:
-        self.run.interrupt()
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        # xdist ends a session under `-x` with a subclass.
+        if excinfo.type is KeyboardInterrupt:
+            self.run.interrupt()
 
     def _begin(self, attempt_ids: list[str]) -> None:
         if self.run.bundle is None:
             try:
                 self.run.begin(attempt_ids)
-            except InputError as error:
+            except (InputError, OSError) as error:
                 pytest.exit(str(error), returncode=2)
 
     def _attempt_id(self, node_id: str) -> str | None:
@@ -88,6 +91,10 @@ class Conductor:
             return None
         # xdist appends `@group` in places.
         return self._ids_by_label.get(label) or self._ids_by_label.get(label.rpartition("@")[0])
+
+
+def _only_lists(config: pytest.Config) -> bool:
+    return any(config.getoption(name, False) for name in ("collectonly", "setuponly", "setupplan"))
 
 
 class _OwnPytest:
@@ -129,7 +136,7 @@ def conduct_matrix(config: pytest.Config, matrices: list[Path]) -> None:
         order = order_matrix(matrix, options, named if set(named) <= set(matrix.checks) else ())
     except (InputError, InfraError) as error:
         pytest.exit(str(error), returncode=2 if isinstance(error, InputError) else 3)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    on_ending_signals(signal.default_int_handler)
     run = Run(order, Display(plain=True))
     anchor = Path(os.path.normpath(path.absolute()))
     config.pluginmanager.register(Conductor(run, anchor, report=lambda event: None))

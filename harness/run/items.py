@@ -1,7 +1,7 @@
 """The jobs of an order as pytest items, in whichever process runs them."""
 
 import pickle
-import signal
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from harness.preparation import Preparer
 from harness.run.order import Order
 from harness.run.relay import sender
 from harness.run.session import worker_for
+from harness.signals import on_ending_signals
 from harness.worker import Worker
 
 
@@ -70,8 +71,12 @@ class JobItem(pytest.Item):
         if worker.cancelled():
             raise KeyboardInterrupt
         # xdist hands out a lost worker's item again, and so may a plugin that retries.
-        attempt = worker.bundle.find(self.attempt_id)
-        attempt = attempt or run_attempt(self.job, worker, self.attempt_id)
+        if not worker.bundle.has_begun(self.attempt_id):
+            attempt = run_attempt(self.job, worker, self.attempt_id)
+        elif recorded := worker.bundle.find(self.attempt_id):
+            attempt = recorded
+        else:
+            pytest.skip("it began in a worker that was lost, and is recorded as such")
         if attempt.outcome == "skipped":
             pytest.skip(attempt.message)
         if attempt.outcome != "passed":
@@ -85,10 +90,15 @@ def join_run(config: pytest.Config) -> None:
     """Make this xdist worker a part of the run that its controller conducts."""
     order, anchor, port = pickle.loads(config.workerinput[WORKER_INPUT])  # type: ignore[attr-defined]
     bundle = order.home.bundle(order.plan.id)
-    # The controller alone answers signals. Its end, however it comes, shows in the bundle's lock.
-    for number in (signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, lambda *_: None)
+    # A signal only asks it to stop. So does the controller's end, which shows in the bundle's lock.
+    signalled = threading.Event()
+    on_ending_signals(lambda *_: signalled.set())
     preparer = Preparer(order.environment, announce=lambda notice: None)
-    worker = worker_for(order, preparer, sender(port), cancelled=lambda: not bundle.is_running())
+    worker = worker_for(
+        order,
+        preparer,
+        sender(port),
+        cancelled=lambda: signalled.is_set() or not bundle.is_running(),
+    )
     config.option.loadgroup = True
     config.pluginmanager.register(Items(order, anchor, worker, is_xdist=True))

@@ -83,7 +83,7 @@ class Run:
         assert self.bundle is not None
         recorded = {attempt.id for attempt in self.bundle.attempts()}
         for missing in missing_attempts(self._plan, recorded):
-            if missing.id == attempt_id:
+            if missing.id == attempt_id and self.bundle.has_begun(attempt_id):
                 cause = "the worker process was lost during this attempt"
                 diagnosis = known_fault("unknown", cause)
                 lost = replace(missing, outcome="infra", message=cause, diagnosis=diagnosis)

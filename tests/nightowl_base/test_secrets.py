@@ -17,6 +17,12 @@ def test_names_that_only_look_so(name):
     assert not is_secret_name(name)
 
 
+def test_a_secret_inside_a_shell_line():
+    command = ["sh", "-c", "MY_TOKEN=first-secret serve --api-key 'second-secret' --port 12345678"]
+    masked = Masker({}, command).command(command)
+    assert masked[2] == "MY_TOKEN=*** serve --api-key '***' --port 12345678"
+
+
 def test_a_secret_is_masked_wherever_it_turns_up():
     command = ["serve", "--api-key", "open-sesame", "--hf-token=abc", "--port", "80"]
     masker = Masker({"HF_TOKEN": "swordfish!", "INDEX": "https://me:hunter2222@host/"}, command)

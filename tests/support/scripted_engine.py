@@ -43,6 +43,7 @@ def parse_options():
     parser.add_argument("--sleep-fault", choices=["stays-awake", "stays-asleep", "corrupts"])
     parser.add_argument("--hold-mib", type=int, default=0, help="memory that it really holds")
     parser.add_argument("--on-sleep", choices=["frees", "keeps"], default="frees")
+    parser.add_argument("--backlog", type=int, default=1024)
     parser.add_argument("--api-key")
     parser.add_argument("--metrics", default="")
     return parser.parse_known_args()[0]
@@ -167,7 +168,6 @@ class Handler(BaseHTTPRequestHandler):
 class Server(socketserver.ThreadingTCPServer):
     daemon_threads = True
     allow_reuse_address = True
-    request_queue_size = 1024
 
     def handle_error(self, *_):
         """Clients hang up on purpose."""
@@ -188,6 +188,7 @@ def main(engine_class=Engine, handler=Handler):
         sys.exit(1)
     if options.start == "hang":
         time.sleep(300)
+    Server.request_queue_size = options.backlog
     Server(("127.0.0.1", options.port), handler).serve_forever()
 
 

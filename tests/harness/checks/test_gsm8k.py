@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from tests.support.attempts import attempt_of, steps_of
-from tests.support.engines import GSM8K_CONFIG, gsm8k_check, serving, write_matrix
+from tests.support.engines import GSM8K_CONFIG, gsm8k_check, serving, write_matrix, write_sums
 from tests.support.gpus import L4, FakeGpus
 
 IMA = "torch.AcceleratorError: CUDA error: an illegal memory access was encountered"
@@ -193,3 +193,20 @@ def test_eval_with_no_server_there_is_infra(nightowl, tmp_path):
     result = nightowl("eval", "small.yaml", "--url", url)
     assert result.status == 3
     assert f"no server answers at {url}" in result.out
+
+
+def test_a_server_with_a_small_backlog_is_not_overrun(nightowl, tmp_path, journal):
+    write_sums(tmp_path / "gsm8k", rows=300)
+    check = gsm8k_check(tmp_path, "--backlog", 1, config={"num_questions": 300})
+    assert attempt_of(nightowl, check)[0].metrics["correct"] == 300
+
+
+def test_a_wrong_key_is_no_finding_about_the_engine(nightowl, tmp_path):
+    with serving(tmp_path, "--api-key", "right-key") as url:
+        check = gsm8k_check(tmp_path) | {"engine": {"kind": "url", "url": url}}
+        wrong, right = (
+            attempt_of(nightowl, check, env={"NIGHTOWL_API_KEY": key})[0]
+            for key in ("wrong-key", "right-key")
+        )
+    assert (wrong.outcome, right.outcome) == ("infra", "passed")
+    assert "NIGHTOWL_API_KEY" in wrong.message

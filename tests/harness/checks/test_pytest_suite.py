@@ -26,13 +26,13 @@ def run_suite(nightowl, tmp_path):
         (tmp_path / folder / "__init__.py").write_text(f"BUILT = {built}")
     (tmp_path / "checkout/tests/test_k.py").write_text(SUITE)
     env = {
-        "PYTHONPATH": str(tmp_path / "site"),
         "NIGHTOWL_ENGINE_CHECKOUT": str(tmp_path / "checkout"),
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
     }
 
     def run(tests):
-        check = {"kind": "pytest", "tests": tests, "engine": {"python": sys.executable}}
+        engine = {"python": sys.executable, "env": {"PYTHONPATH": str(tmp_path / "site")}}
+        check = {"kind": "pytest", "tests": tests, "engine": engine}
         return attempt_of(nightowl, check, env=env)
 
     return run
@@ -57,3 +57,9 @@ def test_each_case_is_an_attempt(run_suite):
 )
 def test_it_passes_only_if_a_case_did(run_suite, test, outcome):
     assert run_suite([f"tests/test_k.py::{test}"])[0].outcome == outcome
+
+
+def test_a_conftest_that_cannot_import_the_engine_is_a_finding(run_suite, tmp_path):
+    (tmp_path / "checkout/tests/conftest.py").write_text("raise ImportError('symbol not found')")
+    whole, _ = run_suite("tests/test_k.py")
+    assert (whole.outcome, whole.kind) == ("failed", "import_error")

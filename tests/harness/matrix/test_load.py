@@ -53,6 +53,11 @@ def load(tmp_path, monkeypatch):
         ("small.yaml", "big.yaml", "m.yaml:13: there is no config file big.yaml"),
         ("    repeat", "\trepeat", "m.yaml:10: not valid YAML: it has a tab"),
         ("version: 1", "version: 2", "m.yaml:1: has version 2, which needs a newer Nightowl"),
+        (
+            "[python3, -c, \"print('ok')\"]",
+            "make && test",
+            "m.yaml:8: checks.smoke.command: '&&' needs",
+        ),
         ("tags: [slow]", "server_args: -tp 2", 'm.yaml:14: check "maths" needs 2 devices, and'),
         ("tags: [slow]", "engine: {kind: command, command: x}", "m.yaml:15: checks.maths.engine:"),
     ],
@@ -85,6 +90,12 @@ def test_a_wrong_config_names_its_own_line(load, old, new, message):
 def test_files_as_windows_saves_them(load, encoding):
     saved = ("# café\n" + MATRIX).replace("\n", "\r\n")
     assert load(saved, CONFIG.replace("\n", "\r\n"), encoding).checks == load().checks
+
+
+def test_words_stay_as_they_were_typed(load):
+    matrix = load(MATRIX.replace("-c,", "3.10, 0123, no, 1:30,") + "    env: {A: off, B: 0x10}\n")
+    assert matrix.checks["smoke"].command[1:5] == ["3.10", "0123", "no", "1:30"]
+    assert matrix.checks["maths"].env == {"A": "off", "B": "0x10"}
 
 
 def test_selection_and_repeats(load):

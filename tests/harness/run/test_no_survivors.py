@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import psutil
 import pytest
@@ -85,3 +86,16 @@ def test_a_time_out_ends_a_tree_that_ignores_sigterm(nightowl, tmp_path, journal
     assert [(a["outcome"], a["kind"]) for a in result.json["attempts"]] == [("failed", "timeout")]
     assert len(journal.starts()[0]["started"]) == 2
     assert not journal.survivors()
+
+
+def test_a_signal_while_the_engine_stops_does_not_cost_the_attempt(nightowl, tmp_path, journal):
+    write_matrix(tmp_path, {"maths": gsm8k_check(tmp_path, "--deaf", fresh_engine=True)})
+    process = nightowl.start("run")
+    wait_until(lambda: len(journal.requests()) == 20)
+    time.sleep(2)  # of the 5 s that the deaf engine is given
+
+    process.terminate()
+
+    assert finish(process).status == 130
+    assert not journal.survivors()
+    assert indexed(nightowl) == {"maths": "passed"}

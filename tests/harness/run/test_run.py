@@ -232,3 +232,12 @@ def test_the_plugin_leaves_other_suites_alone(nightowl, tmp_path):
     done = own_pytest(nightowl)
     assert (done.returncode, "1 passed" in done.stdout) == (0, True), done.stdout
     assert not nightowl.home.exists()
+
+
+def test_a_reader_that_leaves_changes_nothing(nightowl, tmp_path):
+    write_matrix(tmp_path, {"smoke": command_check("", repeat=3)})
+    with nightowl.start("run", "--junit", "junit.xml") as process:
+        process.stdout.close()
+        process.stderr.close()
+    assert process.returncode == 0
+    assert ElementTree.parse(tmp_path / "junit.xml").find("testsuite").get("errors") == "0"
