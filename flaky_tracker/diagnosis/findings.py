@@ -20,6 +20,7 @@ ALARM_PHRASES = (
 
 _EXCERPT_BEFORE, _EXCERPT_AFTER, _EXCERPT_WIDTH = 5, 2, 240
 _STACK_LINES = 9  # the three innermost frames, each with its source and its carets
+_WHOLE_STACK_LINES = 120  # an HTTP client puts about ten frames below its caller; pytest's are long
 
 UNKNOWN_EXCEPTION = Rule("unknown", None, (), weight=Weight.EXCEPTION)
 UNKNOWN_ERROR = Rule("unknown", None, (), weight=Weight.ERROR_LINE)
@@ -44,6 +45,12 @@ _EXPECTATION = re.compile(
     r"(?:AssertionError: )?assert |Failed: DID NOT RAISE|(?:Expected r|R)egex"
 )
 _SETTING = re.compile(r"""\w(?:=|['"]: )[\[({]*(?:['"][^'"]*['"], )*['"][^'"]*$""")
+_STACK_START = re.compile(r"Traceback \(|_{3} (?=\w)")  # Python's heading, or pytest's
+# What unittest says by itself names the values, and not what was asserted of them.
+_STOCK_ASSERTION = re.compile(
+    r"AssertionError: \S+ (?:[!=]= \S+(?: within .*)?|is not \w+"
+    r"|not (?:greater|less) than (?:or equal to )?\S+)$"
+)
 _DECORATION = re.compile(r"[\s^~]*$")
 
 
@@ -111,8 +118,11 @@ def _fits(rule: Rule, text: str, stated_error: bool) -> bool:
 def _stack_fits(rule: Rule, line: Line, sighting: Sighting) -> bool:
     if not rule.stack:
         return True
-    stack = b"\n".join(sighting.before(_STACK_LINES)).decode(errors="replace")
-    return line.raised and re.search(rule.stack, stack.rpartition("Traceback (")[2]) is not None
+    if not line.raised:
+        return False
+    above = sighting.before(_WHOLE_STACK_LINES if rule.whole_stack else _STACK_LINES)
+    stack = _STACK_START.split(b"\n".join(above).decode(errors="replace"))[-1]
+    return re.search(rule.stack, stack) is not None
 
 
 def describe(finding: Finding, kernel: str | None) -> Diagnosis:
@@ -128,8 +138,7 @@ def describe(finding: Finding, kernel: str | None) -> Diagnosis:
     signed = normalise(title) if rule.title else title
     if kernel:
         title, signed = f"{title} in {kernel}", f"{signed} in {kernel}"
-    # A line such as `assert N == N` fits any number of faults.
-    wordless = rule.title is None and not re.search(r"[^\W\d]{2}", re.sub(r"^\S+", "", title))
+    wordless = rule.title is None and _lost_its_subject(title)
     shown = [line.text for line in before] + [_around_phrase(finding)] + [x.text for x in after]
     return Diagnosis(
         kind=rule.kind,
@@ -141,6 +150,12 @@ def describe(finding: Finding, kernel: str | None) -> Diagnosis:
         excerpt_start=finding.number - len(before),
         kernel=kernel,
     )
+
+
+def _lost_its_subject(title: str) -> bool:
+    """`assert N == N` and `No such file: '<path>'` each fit any number of faults."""
+    has_words = re.search(r"[^\W\d]{2}", re.sub(r"^\S+", "", title))
+    return not has_words or title.endswith((": '<path>'", "{...}"))
 
 
 def _message(finding: Finding, before: Sequence[Line], after: Sequence[Line]) -> str:
@@ -157,8 +172,11 @@ def _message(finding: Finding, before: Sequence[Line], after: Sequence[Line]) ->
         detail = " ".join(line.text.partition(" [type=")[0] for line in after[:2])
         return f"{text} {detail.partition('For further information')[0]}"
     if text.startswith("assert "):
-        marked = [line.text[1:].strip() for line in before if line.text.startswith(">  ")]
+        marked = [line.text.strip("> ") for line in before if re.match(" {0,2}>  ", line.text)]
         return marked[-1] if marked else text
+    if _STOCK_ASSERTION.match(text):
+        calls = [line.text.strip("> ") for line in before if "self.assert" in line.text]
+        return f"AssertionError at `{calls[-1]}`" if calls else text
     if re.fullmatch(r"\w+", text) and finding.line.raised:
         source = [line.text for line in before if not _DECORATION.match(line.text)]
         if source and source[-1].startswith(("    ", ">  ")):

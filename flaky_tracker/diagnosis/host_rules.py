@@ -1,14 +1,14 @@
 """The faults of the host, the model and the program. On one line, the first rule that fits wins."""
 
+from flaky_tracker.diagnosis.download_rules import DOWNLOAD_RULES
 from flaky_tracker.diagnosis.lines import Level
 from flaky_tracker.diagnosis.rule import Rule, Weight
 
 _NO_MEMORY = "host out of memory"
-_UNREACHABLE = "the download server cannot be reached"
 _INACCURATE = "accuracy is below its threshold"
+_DIFFERENT = "outputs differ from the reference"
+_SCORE = r"(?<![a-z])(?:accuracy|acc|score|matches|ppl|perplexity|wer|similarity)(?![a-z.])"
 _SEGFAULT = "segmentation fault"
-# A refusal from the engine under test must never pass for a failed download.
-_LOCAL = r"localhost|127\.0\.0\.1|0\.0\.0\.0|c10d|gloo"
 # A program that says so in its own words has caught the error; a fatal one ends a traceback.
 _TRIED = r"^(?:Failed to|Unable to|Could not|Cannot) (?:import|load)"
 
@@ -27,47 +27,19 @@ HOST_RULES = (
     Rule("host_out_of_memory", _NO_MEMORY, ("MemoryError",), r"^MemoryError\b", symptom=True),
 
     Rule("disk_full", "no space left on device",
-         ("No space left on device", "Disk quota exceeded", "not enough space on the disk")),
-    Rule("disk_full", "too little shared memory", ("Insufficient space in /dev/shm",)),
+         ("No space left on device", "Disk quota exceeded", "not enough space on the disk",
+          "database or disk is full", "Not enough disk space")),
+    Rule("disk_full", "a file could not be written", ("PytorchStreamWriter failed writing",),
+         r"file write failed", symptom=True),
+    Rule("disk_full", "too little shared memory",
+         ("Insufficient space in /dev/shm", "workers are out of shared memory",
+          "caused by insufficient shared memory")),
     Rule("port_in_use", "address already in use",
-         ("Address already in use", "EADDRINUSE", "port is already allocated")),
+         ("Address already in use", "Address in use", "EADDRINUSE", "port is already allocated",
+          "is used by a process already"),
+         unless="NCCL WARN"),  # its status port is optional, and every further job finds it taken
 
-    Rule("download", "the model is gated, or the token is refused",
-         ("GatedRepoError", "Cannot access gated repo", "trying to access a gated repo",
-          "is a gated repository")),
-    Rule("download", "the model or its revision was not found",
-         ("RepositoryNotFoundError", "Repository Not Found for url", "RevisionNotFoundError",
-          "is not a valid model identifier", "is not a valid git identifier", "DisabledRepoError",
-          "Invalid repository ID or local directory", "RemoteEntryNotFoundError",
-          "Entry Not Found for url", "DatasetNotFoundError")),
-    Rule("download", "the model lacks a file", ("does not appear to have a file named",),
-         unless=r"Error: [./~]"),
-    Rule("download", "the model is not cached, and offline mode is on",
-         ("OfflineModeIsEnabled", "offline mode is enabled", "outgoing traffic has been disabled"),
-         needs_error=True),
-    Rule("download", "the download server limits the rate",
-         ("Too Many Requests", "EgressLimitError", "toomanyrequests:"),
-         r"(?i)hugging|hf\.co|HfHub|Egress|you have reached your", unless=_LOCAL),
-    Rule("download", "the download server answered {status}",
-         ("Client Error", "Server Error", "HfHubHTTPError"),
-         r"^(?=.*(?:huggingface|hf\.co|HfHub)).*?\b(?P<status>[45]\d\d)\b"),
-    Rule("download", _UNREACHABLE,
-         ("LocalEntryNotFoundError", "We couldn't connect to 'http", "Couldn't reach '",
-          "There was a specific connection error")),
-    Rule("download", _UNREACHABLE,
-         ("failure in name resolution", "Name or service not known", "Could not resolve host"),
-         unless=_LOCAL, needs_error=True, weight=Weight.VAGUE),
-    Rule("download", _UNREACHABLE, ("huggingface.co", "hf.co", "hf-mirror.com", "modelscope.cn"),
-         r"(?i)timed out|max retries|connection ?(?:error|reset|refused|aborted)|SSLError",
-         needs_error=True),
-    Rule("download", "a download broke off",
-         ("HfHubHTTPError", "XetDownloadError", "IncompleteSnapshotError", "FileMetadataError",
-          "RevisionResolutionError", "CAS service error", "CAS Client Error",
-          "Consistency check failed: file should be", "Error while downloading from",
-          "An error occurred while downloading using", "Failed to download `")),
-    Rule("download", "a download broke off", ("Error", "Timeout"),
-         r"^[\w.]*(?:Connect|Timeout|Protocol|Read|Chunked|SSL|Proxy|HTTPStatus)",
-         stack=r"huggingface_hub[/\\]"),
+    *DOWNLOAD_RULES,
 
     Rule("segfault", _SEGFAULT,
          ("Segfault encountered", "Fatal Python error: Segmentation fault", "SIGSEGV received",
@@ -83,15 +55,17 @@ HOST_RULES = (
          r"(?:exit ?code|status|with code) ?:? (?:-11|139)\b",
          symptom=True, lowest_level=Level.WARNING),
 
-    Rule("weight_loading", "the checkpoint lacks weights that the model needs",
-         ("weights were not initialized from checkpoint", "Missing key(s) in state_dict")),
+    Rule("weight_loading", None,
+         ("weights were not initialized from checkpoint", "Missing key(s) in state_dict",
+          ": copying a param with shape")),
     Rule("weight_loading", None,
          ("There is no module or parameter named", "Attempted to load weight", "size mismatch for ",
           "Cannot find any model weights", "SafetensorError", "Error while deserializing header",
           "Unexpected key(s) in state_dict", "not aligned with the quantized weight shape",
           "Unknown quantization method", "does not match the quantization method",
           "Cannot find the config file for", "PytorchStreamReader failed", "Weight input_size_per_",
-          "Weight output_size_per_", "Error(s) in loading state_dict",
+          "Weight output_size_per_", "by weight quantization block",
+          "Error(s) in loading state_dict",
           "Failed to find a kernel that can implement", "Unable to load weights from",
           "safetensors archive passed at", "Error no file named ",
           "is not supported for the current GPU"),
@@ -108,14 +82,15 @@ HOST_RULES = (
     Rule("import_error", None,
          ("ImportError: ", "ModuleNotFoundError: ", "PackageNotFoundError: ", "DLL load failed",
           "' not found (required by", "operator torchvision::nms does not exist",
-          "'_OpNamespace' '_C' object has no attribute"),
+          "'_OpNamespace' '_", "Failed to load dynamic shared library",
+          "Could not load this library", "error while loading shared libraries"),
          unless=_TRIED),
 
     # Any other exception inside a weight loader means that the checkpoint does not fit.
     Rule("weight_loading", None, ("Error",),
          r"^(?:Key|Assertion|Value|Runtime|Index|Attribute|Type)Error\b",
          stack=r"in (?:_?load_\w*weights?|\w*weight_loader\w*|_load_w\d+"
-               r"|process_weights_after_loading)\b"),
+               r"|process_weights_after_loading|create_weights)\b"),
 
     Rule("accuracy", _INACCURATE, ("accuracy",),
          r"(?i)accuracy\W+(?:[\d.]+%? )(?:is )?(?:too low|below)", weight=Weight.VAGUE),
@@ -125,17 +100,26 @@ HOST_RULES = (
          r"|Expected:? [\d.]+ *\| *Measured|^AssertionError: .*(?:accuracy|exact_match)",
          weight=Weight.VAGUE, needs_error=True),
     Rule("accuracy", _INACCURATE, ("assert",), r"^(?:AssertionError|assert )",
-         stack=r"assert .*(?:accuracy|measured_value|measured_metric|exact_match)",
+         stack=r"assert .*(?:accuracy|measured_value|measured_metric|exact_match)"
+               rf"|assert .*{_SCORE}.* [<>]=? |assert(?:Greater|Less)\w*\(.*{_SCORE}",
          weight=Weight.VAGUE),
-    Rule("accuracy", "outputs differ from the reference", ("Tensor-likes are not close",),
+    Rule("accuracy", _INACCURATE, ("threshold",),
+         r"^AssertionError: .*\b(?:below|under) (?:the )?threshold",
+         unless="(?i)throughput|memory|tok(?:en)?s?/s", weight=Weight.VAGUE),
+    Rule("accuracy", _DIFFERENT,
+         ("Tensor-likes are not close", "Scalars are not close", "Not equal to tolerance"),
+         weight=Weight.VAGUE, symptom=True),
+    Rule("accuracy", _DIFFERENT, ("assert",), r"^(?:AssertionError|assert )",
+         stack=r"assert (?:torch|np)\.allclose|in check_(?:logprobs_close|outputs_equal)",
          weight=Weight.VAGUE, symptom=True),
 
     Rule("timeout", "the engine did not start in time",
          ("Timed out waiting for engine", "failed to start in time", "failed to start within"),
          weight=Weight.VAGUE, symptom=True),
     Rule("timeout", "the engine stopped answering",
-         ("RPC call to ", "Engine iteration timed out", "Watchdog timeout ("),
-         r"(?i)timed out|timeout", weight=Weight.VAGUE, symptom=True),
+         ("RPC call to ", "Engine iteration timed out", "Watchdog timeout (",
+          "t get a response from detokenizer"),
+         r"(?i)timed out|timeout|detokenizer", weight=Weight.VAGUE, symptom=True),
     Rule("timeout", "the time limit was reached",
          ("Failed: Timeout", "+ Timeout +", "DUE TO TIME LIMIT", "TimeoutExpired: ",
           "exceeded the maximum execution time", "Timeout (0:"),
@@ -153,7 +137,7 @@ ENGINE_DEATH = Rule(
      "WorkerProc failed to start", "EngineCore failed to start", "WorkerProc hit an exception",
      "Engine process failed to start", "Server exited unexpectedly", "EngineGenerateError",
      "Background loop has errored", "Received sigquit from a child", "RuntimeError: cancelled",
-     "ActorDiedError", "Server process exited"),
+     "ActorDiedError", "Server process exited", "A worker died or was killed"),
     weight=Weight.CONSEQUENCE, symptom=True)
 # It repeats the worker's message, which is all that is left when the worker's own log is lost.
 RELAYED_EXCEPTION = Rule("unknown", None, ("Worker failed with error",), weight=Weight.EXCEPTION)

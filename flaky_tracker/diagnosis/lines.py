@@ -24,12 +24,16 @@ _ESCAPES = re.compile(
     r"\x1b?_bk;t=\d+\x07?|\x1b\][^\x07\x1b]{0,200}(?:\x07|\x1b\\)|\x1b\[[0-9;?]*[A-Za-z]"
     r"|(?:\^\[|\u241b|\ufffd)?\[\d{1,2}(?:;\d{1,3}){0,4}m(?![\]s])|[\x00-\x08\x0b-\x1f\x7f\ufeff]"
 )
-_PROGRESS_BAR = re.compile(r"\d+ \[[\d:]+<[^\]]{0,160}\]|\d%\|[ #\d\u2580-\u259f]*\|?")
+_PROGRESS_BAR = re.compile(
+    r"\d+ \[[\d:]+<[^\]]{0,160}\]|\dit \[[\d:]+, [^\]]{0,160}\]|\d%\|[ #\d\u2580-\u259f]*\|?"
+)
 # Each layer takes one space with it, so that source code keeps its indentation.
 _PREFIX = re.compile(
     rf"""(?:
       [^\t]{{1,200}}\t[^\t]{{1,200}}\t(?=\d{{4}}-)          # gh run view --log: job, step
     | \ *\[?{_TIME}(?:\ (?:[A-Z]{{2,4}}\d+\ ?)+)?\]?(?:\ -)?:?(?:\ std(?:out|err)\ [FP])?
+    | [A-Z][a-z]{{2}}\ +\d+\ {_TIME}(?:\ [\w.-]+\ (?:kernel|[\w.-]+\[\d+\]):)?    # syslog
+    | \ {{0,3}}\d{{1,4}}:(?=\ |$) | \#\d+\ \d+\.\d+(?=\ |$)  # srun --label; docker build
     | \ *\|(?=\ |$) | [\w.-]{{1,60}}\ +\|(?=\ |$)           # a browser copy; docker compose
     | \ *\([^()]{{0,80}}pid=\d+[^()]{{0,40}}\)              # vLLM's and Ray's processes
     | \ *\[(?:rank|default|gw)\ ?\d+\]:?
@@ -38,8 +42,10 @@ _PREFIX = re.compile(
     | [\w.]+\ -(?=\ (?:{_LEVEL})\ )                         # a logger's name
     | \[?[\w./-]+\.py:\d+\]
     | \#\#\[(?P<github>error|warning|debug)\]
-    | (?P<pytest>E)(?:\ {{3,}}|$)
-    | (?P<summary>(?:FAILED\ )?)[\w./-]+\.py::[^\s\[]+(?:\[.*?\](?=\ |$))?(?:\ -(?=\ ))?
+    | \ {{0,2}}(?P<pytest>E)(?:\ {{3,}}|$)
+    | (?<=ERROR\ )[\w./-]+\.py\ -(?=\ )                     # a module that pytest cannot collect
+    | (?P<summary>(?:FAILED\ (?:\[[\d.]+s\]\ )?)?)
+      [\w./-]+\.py::[^\s\[]+(?:\[.*?\](?=\ |$))?(?:\ -(?=\ ))?
     | [\w.]+\ :(?=\ \S)                                     # PowerShell: `python : message`
     | [\d.]+s\ (?:setup|call|teardown)\ +                   # pytest's slowest tests
     | \[[\w\ ./:%-]{{1,80}}\]:?(?=\ )                       # a pod, a stage, the uptime
@@ -58,7 +64,8 @@ _CODE = re.compile(
     r"""(?:>|\$|\++)\s|\s*(?:\#(?!\d)|File\ "|raise\ |except\b|(?:el)?if\ .*:$|with\ .*:$|return\b
     |def\ |class\ |import\ |from\ \S+\ import|assert\ |@\w|[frb]?["'][^"']*["']\s*[,)]*$|\"\"\"
     |(?<=\ {8})\w+:\ |(?<=\ {4})\w+:\ (?:[Ii]f|[Ww]hen)\   # a docstring's list of exceptions
-    |[\w.]+\ =\ |[A-Z_0-9]+=|(?:print|echo|export|logger\.\w+|pytest\.\w+)[(\ ])""",
+    |[\w.]+\ =\ |[A-Z_0-9]+=
+    |(?:print|echo|export|(?:logger|pytest|warnings)\.\w+)[(\ ])""",
     re.VERBOSE,
 )
 _NO_EVENT = re.compile(  # a test that did not fail, or what a model read or wrote
@@ -94,7 +101,7 @@ def plain_text(raw: bytes) -> str:
 
 def parse_line(raw: bytes) -> Line:
     text = plain_text(raw)
-    if "%" in text and (bars := list(_PROGRESS_BAR.finditer(text))):
+    if ("%" in text or "it [" in text) and (bars := list(_PROGRESS_BAR.finditer(text))):
         # What follows a bar on its line was written by someone else.
         text = text[bars[-1].end() :].lstrip() or text
     level, reported, summary, position = Level.UNSTATED, False, False, 0
@@ -104,7 +111,7 @@ def parse_line(raw: bytes) -> Line:
             level = _LEVELS[stated.upper()]
         summary |= bool(prefix["summary"])
         reported |= summary or bool(prefix["pytest"])
-    text = text[position:]
+    text = text[position:].partition(" [repeated ")[0]  # Ray counts equal lines
     if reported:
         level = Level.ERROR
     elif text.startswith("{") and (in_json := _JSON_LEVEL.search(text)):

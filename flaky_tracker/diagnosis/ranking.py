@@ -13,7 +13,7 @@ RETRIED_KINDS = frozenset({"download", "port_in_use"})
 _NOT_FROM_THE_DISK = frozenset({"illegal_memory_access", "device_assert", "out_of_memory"})
 # What a model that did not arrive, or a port that did not open, leads to.
 _FROM_A_FAILED_START = INFRA_KINDS | {"timeout", "collective"}
-_NAMED = (Weight.SPECIFIC, Weight.VAGUE)
+NAMED = (Weight.SPECIFIC, Weight.VAGUE)
 
 
 def choose_cause(findings: Sequence[Finding]) -> Finding | None:
@@ -53,6 +53,6 @@ def _hides_a_failure(infra: Finding, findings: Sequence[Finding]) -> bool:
             was_fatal = any(other.number < death < infra.number for death in deaths)
             if other.number > infra.number or other.line.reported or was_fatal:
                 return True
-        elif other.kind not in _FROM_A_FAILED_START and other.rule.weight in _NAMED:
+        elif other.kind not in _FROM_A_FAILED_START and other.rule.weight in NAMED:
             return True
     return False

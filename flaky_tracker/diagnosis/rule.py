@@ -28,6 +28,7 @@ class Rule:
     pattern: str | None = None  # searched in the line, without its prefixes
     unless: str | None = None
     stack: str | None = None  # searched in the innermost frames above an exception
+    whole_stack: bool = False  # search all of the traceback's frames instead
     weight: Weight = Weight.SPECIFIC
     symptom: bool = False
     needs_error: bool = False  # the phrase is everyday English, so the line must report an error

@@ -3,13 +3,14 @@
 import hashlib
 import re
 
-from nightowl_base.secrets import MASK, Masker
+from nightowl_base.secrets import Masker
 
 _LONGEST_TITLE = 200
 _LONGEST_SIGNED = 600  # of a message; what follows is data, such as a list of tensors
 
-_TOKEN = re.compile(r"\b(?:hf|gh[pousr]|bk[a-z]{2}|sk)[_-][A-Za-z0-9]{20,}|(?<=Bearer )\S{8,}")
-_URL_MASKER = Masker({})
+_MASKER = Masker({})  # knows tokens by their look, and credentials in URLs
+# A set of names, which Python prints in another order each time; a long one is cut short.
+_SET = re.compile(r"\{('[^']*'(?:, '[^']*')*)(?:(\})|,? ?(?:'[^']*)?$)")
 
 _ACCIDENTS = (
     (r"\b[a-z][a-z0-9+]{1,10}://[^\s'\")>]+", "<url>"),
@@ -18,6 +19,12 @@ _ACCIDENTS = (
     (r"\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? (?:\w{3} +\d+|\d+ \w{3})\b", "<time>"),
     (r"\b\d{4}-\d\d-\d\d(?:[T ][\d:.,]*\d(?:Z|[+-]\d\d:?\d\d)?)?|\b\d+:\d\d:\d\d(?:[.,]\d+)?",
      "<time>"),
+    (r"(?i)\b[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}(?:\.\d)?\b", "<id>"),  # on the PCI bus
+    # A host and its port; a source file and its line look alike.
+    (r"(?i)(?:\[[\w.:-]+\]|(?<![\w.-])(?:localhost|\w+[.-][\w.-]+))"
+     r"(?<!\.[ch])(?<!\.(?:cc|cu|py|rs|go|js|ts))(?<!\.(?:cpp|cuh|hpp|hip))(?<!\.java):\d{2,5}\b",
+     "<host>:N"),
+    (r"\bhost='[^']*'", "host='<host>'"),
     (r"(?i)\b0x[0-9a-f]+|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", "<id>"),
     (r"(?i)(?<![a-z0-9])(?:(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{6,}|[0-9a-f]{12,})(?![a-z0-9])",
      "<id>"),
@@ -35,16 +42,22 @@ _NUMBER = (
 
 
 def without_secrets(text: str) -> str:
-    return _TOKEN.sub(MASK, _URL_MASKER.text(text))
+    return _MASKER.text(text)
 
 
 def normalise(message: str) -> str:
     """`message` without its pids, addresses, sizes, times and paths."""
+    message = _SET.sub(_in_order, message)
     text = " ".join(without_secrets(message[:_LONGEST_SIGNED]).split())
     for accident, placeholder in _ACCIDENTS:
         text = re.sub(accident, placeholder, text)
     text = re.sub(_NUMBER, lambda number: number["code"] or "N", text)
     return re.sub(r"\bN(?:, ?N\b)+", "N", text)
+
+
+def _in_order(found: re.Match[str]) -> str:
+    names = {re.sub(r"(?<=\.)\d+(?=\.)", "N", name) for name in found[1].split(", ")}
+    return f"{{{', '.join(sorted(names))}}}" if found[2] else "{...}"
 
 
 def shorten(text: str, longest: int = _LONGEST_TITLE) -> str:

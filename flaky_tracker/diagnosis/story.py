@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from flaky_tracker.diagnosis.device_rules import DEVICE_RULES, KV_CACHE_TOO_SMALL
+from flaky_tracker.diagnosis.download_rules import is_more_precise
 from flaky_tracker.diagnosis.findings import (
     ALARM_PHRASES,
     CARRIES_ON,
@@ -22,7 +23,7 @@ from flaky_tracker.diagnosis.host_rules import (
 )
 from flaky_tracker.diagnosis.kernels import REPORT_LINES, REPORT_PHRASES, blamed_kernel
 from flaky_tracker.diagnosis.lines import Level, Line, parse_line, plainly_harmless
-from flaky_tracker.diagnosis.ranking import RETRIED_KINDS, choose_cause
+from flaky_tracker.diagnosis.ranking import NAMED, RETRIED_KINDS, choose_cause
 from flaky_tracker.diagnosis.rule import HARMLESS, Rule, Weight
 from flaky_tracker.diagnosis.scanning import Matcher, Sighting
 from flaky_tracker.records import Diagnosis
@@ -74,7 +75,7 @@ class Story:
         if not matched.isdisjoint(_EVENT_INDEXES):
             for index in matched & _EVENT_INDEXES:
                 _EVENTS[index][0](self, sighting)
-            if matched <= _EVENT_INDEXES or matched & _TRACEBACK_FRAMING:
+            if matched <= _EVENT_INDEXES:
                 return
         raw = sighting.raw
         if matched.isdisjoint(self._table.in_quiet_lines) and plainly_harmless(raw):
@@ -82,7 +83,10 @@ class Story:
         line = parse_line(raw)
         rules = self._table.rules_at(matched)
         rule = fitting_rule(rules, line, sighting, known_error=self._known_error)
-        if rule and rule.kind != HARMLESS:
+        if rule is None or rule.kind == HARMLESS:
+            return
+        # A wrapper may quote a whole traceback, and so its cause, on one line.
+        if rule.weight in NAMED or matched.isdisjoint(_TRACEBACK_FRAMING):
             self._weigh(rule, line, sighting)
 
     def diagnosis(self) -> Diagnosis | None:
@@ -118,7 +122,9 @@ class Story:
                 self._exception_was_fatal = _EXCEPTION in self._findings
             self._findings.setdefault(_DEATH, finding)
         else:
-            self._findings.setdefault((rule.weight, rule.kind), finding)
+            first = self._findings.setdefault((rule.weight, rule.kind), finding)
+            if first.chain == self._chain and is_more_precise(rule, first.rule):
+                self._findings[rule.weight, rule.kind] = finding
             if rule.weight is not Weight.CONSEQUENCE:
                 self._open_exception, self._explained_chain = None, self._chain
                 self._crashed = rule.weight is Weight.SPECIFIC and rule.kind in CRASH_KINDS

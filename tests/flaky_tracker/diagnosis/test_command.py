@@ -16,16 +16,16 @@ def test_a_healthy_log_gives_none(nightowl):
     assert [result.json[key] for key in ("kind", "signature", "line")] == ["none", None, None]
 
 
-def test_the_verdict_shows_its_evidence_by_the_users_rule(nightowl, tmp_path):
+def test_the_verdict_shows_its_evidence_by_the_users_rule(quick, tmp_path):
     (tmp_path / "job.log").write_text("key swordfish99\nfan stalled\n")
     (tmp_path / "rules.yaml").write_text("rules: [{kind: hardware, contains: fan stalled}]")
-    result = nightowl("diagnose", "job.log", "--rules", "rules.yaml", env={"A_KEY": "swordfish99"})
+    result = quick("diagnose", "job.log", "--rules", "rules.yaml", env={"A_KEY": "swordfish99"})
     assert result.status == 0
     assert result.out.startswith("hardware: fan stalled\n")
     assert "  1 | key ***\n> 2 | fan stalled\n" in result.out
     assert "counts as infra" in result.out
 
 
-def test_a_missing_log_is_bad_input(nightowl):
-    result = nightowl("diagnose", "gone.log")
+def test_a_missing_log_is_bad_input(quick):
+    result = quick("diagnose", "gone.log")
     assert (result.status, result.err) == (2, "error: gone.log: no such file\n")

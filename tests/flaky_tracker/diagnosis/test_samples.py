@@ -22,6 +22,9 @@ PREFIXES = {
     "github-cli": "gpu tests (l4)\tRun the suite\t2026-03-02T01:10:09.1234567Z ",
     "rank": "[rank3]: ",
     "ray": "\x1b[36m(RayWorkerWrapper pid=9, ip=10.0.0.4)\x1b[0m ",
+    "jenkins": "Mar  2 01:10:09 ",
+    "srun": " 3: ",
+    "docker-build": "#12 31.42 ",
     "compose": "engine-1  | ",
     "layers": "\x1b_bk;t=1767225600000\x07[2026-03-02T01:10:09Z] (Worker_TP1 pid=7) [rank1]: ",
 }

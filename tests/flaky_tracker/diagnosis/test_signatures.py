@@ -22,11 +22,31 @@ def signature(text):
         ("rank0 on cuda:0 via 10.0.0.4:4410", "rank7 on cuda:7 via 192.168.1.20:80"),
         ("bad shape [4, 128]", "bad shape [1, 16, 64]"),
         ("stuck on host gpu-a12", "stuck on host ci-worker-7"),
+        ("lost gpu-a.example:4410", "lost [fe80::1c2a]:29500"),
+        ("Pool(host='alpha', port=80)", "Pool(host='beta', port=81)"),
+        ("stuck at 0000:c2:00.0", "stuck at 0000:1b:00.0"),
+        ("bad rope [repeated 12x across cluster]", "bad rope"),
+        ("lacks {'layers.1.up', 'head', 'layers.2.up'}", "lacks {'head', 'layers.7.up'}"),
+        ("lacks {" + "'a.up', " * 900, "lacks {" + "'b.down', " * 900),
     ],
+    ids=lambda text: text[:20],
 )
 def test_the_accidents_of_a_run_are_not_signed(one, other):
     assert signature(f"RuntimeError: {one}") == signature(f"RuntimeError: {other}")
     assert signature(one) == signature(other)
+
+
+@pytest.mark.parametrize(
+    "prefix",
+    [" E     ", "FAILED [1.5s] a.py::T::test_x - ", "ERROR a.py - ", "Read: 2it [00:01, 1.2it/s]"],
+)
+def test_one_message_in_any_report_has_one_signature(prefix):
+    assert diagnose_text(f"{prefix}ValueError: bad rope").title == "ValueError: bad rope"
+
+
+def test_a_message_that_lost_its_subject_is_a_symptom():
+    assert diagnose_text("FileNotFoundError: No such file or directory: '/opt/nvcc'").symptom
+    assert not diagnose_text("ValueError: bad rope").symptom
 
 
 def test_different_faults_stay_apart():
@@ -50,6 +70,16 @@ def test_different_faults_stay_apart():
         "RuntimeError: Worker failed with error 'bad mask', please check the stack trace",
         ">   assert len(outputs) == 2\nE   assert 1 == 2",
         ">   assert retries == 2\nE   assert 1 == 2",
+        "    self.assertEqual(len(outputs), 2)\nAssertionError: 1 != 2",
+        "    self.assertEqual(retries, 2)\nAssertionError: 1 != 2",
+        "ValueError: Following weights were not initialized from checkpoint: {'head.weight'}",
+        "ValueError: Following weights were not initialized from checkpoint: {'norm.bias'}",
+        "RuntimeError: Norm failed with error code no kernel image is available",
+        "RuntimeError: Rope failed with error code no kernel image is available",
+        "gather.cu:9: block: [0,0,0], thread: [1,0,0] Assertion `false` failed.",
+        "scatter.cu:9: block: [0,0,0], thread: [1,0,0] Assertion `false` failed.",
+        "RuntimeError: check failed at pair.cc:144",
+        "RuntimeError: check failed at store.cc:144",
         "expected a list\n\tat Suite.run(Suite.java:9)",
         "expected a map\n\tat Suite.run(Suite.java:9)",
     ]
@@ -63,6 +93,24 @@ def test_different_faults_stay_apart():
         ("CUDA out of memory", "out_of_memory"),
         ("timed out after 60 s", "timeout"),
         ("segfault", "segfault"),
+        ("RuntimeError: Decode out of memory. Try to lower your batch size.", "out_of_memory"),
+        ("RuntimeError: PagedAttention failed with error invalid argument", "device_error"),
+        ("RuntimeError: cuda runtime error (802) : system not yet initialized", "hardware"),
+        ("amdgpu: [gfxhub] page fault (src_id:0 ring:24 vmid:8)", "illegal_memory_access"),
+        ("NCCL WARN Error while attaching to shared memory segment", "collective"),
+        ("ValueError: 96 is not divisible by weight quantization block_n = 64", "weight_loading"),
+        ("OSError: Could not load this library: /opt/env/ops.so", "import_error"),
+        ("AssertionError: Scalars are not close!", "accuracy"),
+        ("AssertionError: throughput below threshold", "unknown"),
+        ("ERROR: bus error, perhaps caused by insufficient shared memory (shm)", "disk_full"),
+        ("zmq.error.ZMQError: Address in use", "port_in_use"),
+        ("ReadTimeout: Pool(host='assets.s3.amazonaws.com'): Read timed out.", "download"),
+        ("ReadTimeout: Pool(host='engine.elb.amazonaws.com'): Read timed out.", "timeout"),
+        ("HTTPError: 503 Server Error for url: https://raw.githubusercontent.com/a", "download"),
+        ("HTTPError: 404 Client Error for url: https://raw.githubusercontent.com/a", "unknown"),
+        ("AttributeError: '_OpNamespace' '_moe_C' object has no attribute 'f'", "import_error"),
+        ("RuntimeError: [Rank 0]: Ranks 1 failed to pass monitoredBarrier in 9 ms", "collective"),
+        ("Could not run 'ops::norm' with arguments from the 'CUDA' backend.", "device_error"),
         ("connection reset", "unknown"),
         ("ConnectionError: localhost:8000: Connection refused", "unknown"),
     ],
