@@ -10,9 +10,9 @@ from flaky_tracker.quarantine.entries import Entry, Quarantine
 from flaky_tracker.renames import load_renames
 from flaky_tracker.states.changes import FEWEST_FAILURES, Flags, find_changes
 from flaky_tracker.states.results import Rate, Row, Survey
-from flaky_tracker.states.rules import attempts_to_see, clean_attempts_needed
+from flaky_tracker.states.rules import clean_attempts_needed
 from flaky_tracker.store import Store
-from nightowl_base.intervals import describe_rate
+from nightowl_base.intervals import attempts_to_see, describe_rate
 
 # As long as a regression stays news: time to hunt the fault, but not to forget it.
 DEFAULT_DAYS = 30

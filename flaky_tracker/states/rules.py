@@ -1,13 +1,12 @@
 """The state of one check on one lane, from its passes and failures alone."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from flaky_tracker.states.changes import FEWEST_FAILURES, Cut, Flags, Floats, find_changes
 from flaky_tracker.states.results import State
-from nightowl_base.intervals import wilson_interval
+from nightowl_base.intervals import attempts_to_see, wilson_interval
 
 DAY = 24 * 3600
 # How long each state is news: a month to bisect a rise, and two weeks for the rest.
@@ -15,19 +14,12 @@ REGRESSED_DAYS = 30
 FIXED_DAYS = 14
 LATELY_DAYS = 14
 FAILING_FAILURES = 3
-# The chance that is left when something is "95% sure".
-DOUBT = 0.05
 
 
 @dataclass(frozen=True)
 class Judgement:
     state: State
     cuts: list[Cut]
-
-
-def attempts_to_see(rate: float) -> int:
-    """After this many attempts, a fault of that rate has shown itself 95 times in 100."""
-    return 1 if rate >= 1 else math.ceil(math.log(DOUBT) / math.log1p(-rate))
 
 
 def clean_attempts_needed(failures: int, attempts: int) -> int:

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 
 from flaky_tracker.records import UNKNOWN_COMMIT
 from flaky_tracker.states.results import Change, Rate, Row, Signature, Specificity, Suspect
-from flaky_tracker.states.rules import attempts_to_see
 from flaky_tracker.states.signatures import FEWEST_CLEAN_ATTEMPTS
-from nightowl_base.intervals import describe_rate
+from nightowl_base.advice import repro_check_command
+from nightowl_base.intervals import attempts_to_see, describe_rate
 
 # More than this many attempts is rarely worth suggesting; a rarer fault needs its own plan.
 MOST_REPRO_ATTEMPTS = 300
@@ -37,10 +37,7 @@ def repro_command(row: Row) -> str:
     """With enough attempts to see the fault 95 times in 100, at its current rate."""
     rate = row.current if row.current.failures else Rate(row.failures, row.attempts)
     count = attempts_to_see(rate.failures / rate.attempts) if rate.failures else 1
-    count = min(max(count, 3), MOST_REPRO_ATTEMPTS)
-    if re.fullmatch(r"\w[\w.+-]*", row.check):
-        return f"make repro CHECK={row.check} N={count}"
-    return f"nightowl repro -n {count} {shlex.quote(row.check)}"  # make would expand a `$`
+    return repro_check_command(row.check, min(max(count, 3), MOST_REPRO_ATTEMPTS))
 
 
 def bisect_command(row: Row) -> str | None:

@@ -31,16 +31,22 @@ def lane_specificity(checks: Iterable[Mapping[str, Rate]]) -> Specificity:
     rates = {lane: Rate(failures[lane], attempts[lane]) for lane in sorted(+attempts)}
     seen = {lane: rate for lane, rate in rates.items() if rate.failures}
     unseen = {lane: rate for lane, rate in rates.items() if not rate.failures}
-    # Fisher's exact test within each check, times the ways in which the lanes could be picked.
-    log_chance = math.log(math.comb(len(rates), len(seen)))
+    spared = {lane for lane, rate in unseen.items() if rate.attempts >= FEWEST_CLEAN_ATTEMPTS}
+    # Fisher's exact test within each check, times the claims that could have been made instead.
+    log_chance = math.log(_rival_claims(len(seen), len(seen) + len(spared)))
     for lanes in checks:
         count = sum(rate.failures for rate in lanes.values())
         here = sum(rate.attempts for lane, rate in lanes.items() if lane in seen)
-        everywhere = sum(rate.attempts for rate in lanes.values())
+        everywhere = here + sum(rate.attempts for lane, rate in lanes.items() if lane in spared)
         log_chance += _log_draws(here, count) - _log_draws(everywhere, count)
     chance = math.exp(min(0, log_chance))
-    enough = any(rate.attempts >= FEWEST_CLEAN_ATTEMPTS for rate in unseen.values())
-    return Specificity(seen, unseen, chance, enough and chance <= SPECIFIC_CHANCE)
+    return Specificity(seen, unseen, chance, chance <= SPECIFIC_CHANCE)
+
+
+def _rival_claims(seen: int, lanes: int) -> int:
+    """Half of the allowed chance goes to single lanes, and larger groups share the other half."""
+    sizes = 1 if lanes <= 2 else 2 if seen == 1 else 2 * (lanes - 2)
+    return sizes * math.comb(lanes, seen)
 
 
 def group_signatures(history: History, cells: list[Judged]) -> list[Signature]:

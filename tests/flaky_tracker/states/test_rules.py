@@ -5,7 +5,10 @@ from hypothesis import strategies as st
 
 from benchmarks import bench_states as simulations
 from flaky_tracker.states.changes import find_changes, log_likelihood
-from flaky_tracker.states.rules import DAY, attempts_to_see, judge
+from flaky_tracker.states.results import Rate
+from flaky_tracker.states.rules import DAY, judge
+from flaky_tracker.states.signatures import lane_specificity
+from nightowl_base.intervals import attempts_to_see
 from tests.support.histories import FIVE_OF_48
 
 CLEAN = "." * 60
@@ -116,3 +119,14 @@ def test_simulated_hosts():
     random = np.random.default_rng(1)
     assert simulations.share(20, lambda: simulations.flagged_hosts(random, 0.1, 0.1, 30)) <= 0.05
     assert simulations.flagged_hosts(random, 0.05, 0.6, 30) == {0}
+
+
+def test_simulated_equal_lanes_are_rarely_called_specific():
+    random = np.random.default_rng(0)
+    assert simulations.share(400, lambda: simulations.ever_lane_specific(random, 0.1, 4)) <= 0.05
+
+
+def test_a_lane_with_few_attempts_is_no_evidence_either_way():
+    lanes = {"l4": Rate(5, 48), "a100": Rate(0, 48)}
+    alone, with_few = lane_specificity([lanes]), lane_specificity([lanes | {"cpu": Rate(0, 3)}])
+    assert (with_few.specific, with_few.chance) == (True, alone.chance)

@@ -8,6 +8,7 @@ from flaky_tracker.renames import record_rename, undo_rename
 from flaky_tracker.states.results import Difference, Rate
 from flaky_tracker.states.sentences import verdict
 from nightowl_base.errors import InputError
+from tests.support.cli import REPOSITORY
 from tests.support.histories import FIVE_OF_48, OOM, history, surveyed
 from tests.support.records import START
 
@@ -24,7 +25,8 @@ def test_an_empty_history(home):
     assert found.rows == found.signatures == found.hosts == found.warnings == []
 
 
-def test_the_verdict_shows_its_evidence(home):
+def test_the_verdict_shows_its_evidence(home, monkeypatch):
+    monkeypatch.chdir(REPOSITORY)
     check = "gsm8k-qwen1.5-moe"
     lanes = {"l4": FIVE_OF_48, "a100": "." * 48, "mi300": "." * 45, "cpu": "..."}
     histories = [history(marks, check=check, lane=lane) for lane, marks in lanes.items()]
