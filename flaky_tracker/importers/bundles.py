@@ -13,7 +13,7 @@ from nightowl_base.errors import InputError
 from nightowl_base.textfile import MIB, read_bytes, write_atomically
 
 # What a home holds, beside its bundles, that cannot be rebuilt.
-HISTORY_FOLDERS = ("hunts", "baselines", "renames")
+HISTORY_FOLDERS = ("hunts", "renames")
 MAX_HISTORY_FILE_BYTES = 256 * MIB
 _FOLDER_NAME = re.compile(r"\w[\w.+=@-]{0,199}")
 

@@ -102,6 +102,8 @@ class AttemptMaker:
         )
         # A long history repeats a few short messages many times.
         self._diagnose_message = lru_cache(maxsize=8192)(diagnose_failure)
+        # A test's parameters are part of its name.
+        self._mask_name = lru_cache(maxsize=65_536)(masker.text)
 
     def make(self, attempt_id: str, execution: Execution) -> tuple[Attempt, str]:
         """The attempt, and the text to store at its `logs[LOG_NAME]`, if it has one."""
@@ -123,12 +125,12 @@ class AttemptMaker:
             details["diagnosis"] = diagnosis
             outcome = "infra" if diagnosis.kind in INFRA_KINDS else outcome
             message = message.partition("\n")[0][:MESSAGE_CHARACTERS] or diagnosis.title
-        if details.get("url"):
-            details = details | {"url": self._masker.text(details["url"])}
+        if details:
+            details = self._masked(details)
         attempt = msgspec.structs.replace(
             self._blank,
             id=attempt_id,
-            check=execution.check,
+            check=self._mask_name(execution.check),
             lane=execution.lane or self._blank.lane,
             commit=execution.commit or self._blank.commit,
             outcome=outcome,
@@ -139,6 +141,17 @@ class AttemptMaker:
             **details,
         )
         return attempt, log
+
+    def _masked(self, details: dict[str, Any]) -> dict[str, Any]:
+        """The fields of free text that a source may give itself."""
+        mask, masked = self._masker.text, details.copy()
+        if url := details.get("url"):
+            masked["url"] = mask(url)
+        if facts := details.get("facts"):
+            masked["facts"] = {name: self._mask_name(value) for name, value in facts.items()}
+        if diagnosis := details.get("diagnosis"):
+            masked["diagnosis"] = msgspec.structs.replace(diagnosis, title=mask(diagnosis.title))
+        return masked
 
 
 def _failure_text(message: str, output: str) -> str:

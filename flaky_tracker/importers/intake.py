@@ -38,7 +38,7 @@ class Tally:
     outcomes: Counter[str] = field(default_factory=Counter)  # of the attempts added
     duplicates: int = 0
     bundles: list[str] = field(default_factory=list)  # written or extended
-    history_files: int = 0  # of hunts, baselines and renames
+    history_files: int = 0  # of hunts and renames
     absent_labels: set[str] = field(default_factory=set)  # keys of ADVICE
     warnings: list[str] = field(default_factory=list)
     errors: list[InputError] = field(default_factory=list)

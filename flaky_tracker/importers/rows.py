@@ -36,6 +36,8 @@ _STRUCTURED: dict[str, Any] = {
     "metrics": dict[str, int | float | None],
 }
 _NO_VALUE = frozenset(("null", "NULL", "None", "NaN", "nan", "N/A", "n/a", "NA", "#N/A", "-"))
+# How a spreadsheet saves a long number, or a hash such as 123e456, once it has rounded it.
+_ROUNDED = re.compile(r"\d(?:[.,]\d+)?E\+\d+")
 _DETAILS = frozenset(DETAIL_COLUMNS)
 
 Row = Mapping[str, str]
@@ -65,7 +67,7 @@ class RowReader:
         self._date_order = date_order
         self._required = frozenset(absent_columns((), labels))
         self._name = lru_cache(maxsize=65_536)(_name)
-        self._commit = lru_cache(maxsize=65_536)(lambda text: commit_name(_name(text)))
+        self._commit = lru_cache(maxsize=65_536)(lambda text: commit_name(_hash("commit", text)))
 
     def execution(self, row: Row) -> Execution:
         if not row.keys() >= self._required:
@@ -80,7 +82,7 @@ class RowReader:
             raise ValueError(f'started_at "{row["started_at"][:40]}" {error}') from None
         given_id, host, message = row.get("id"), row.get("host"), row.get("message", "")
         execution = Execution(
-            id=_name(given_id) if given_id and given_id not in _NO_VALUE else None,
+            id=_hash("id", given_id) if given_id and given_id not in _NO_VALUE else None,
             check=self._name(row["check"]),
             lane=self._name(row["lane"]) if "lane" in row else None,
             commit=self._commit(row["commit"]) if "commit" in row else None,
@@ -100,6 +102,15 @@ def _name(text: str) -> str:
     if "\0" in text:
         raise ValueError("holds a NUL character; the file is damaged, or is not text")
     return as_typed(text)
+
+
+def _hash(column: str, text: str) -> str:
+    if "+" in text and _ROUNDED.fullmatch(text):
+        raise ValueError(
+            f'{column} "{text[:40]}" was rounded by a spreadsheet; '
+            "import the original file, or open it with that column as text"
+        )
+    return _name(text)
 
 
 def _add_details(execution: Execution, row: Row) -> None:
@@ -122,7 +133,7 @@ def _add_details(execution: Execution, row: Row) -> None:
     if (kind := cells.get("kind", "").lower()) in FAILURE_KINDS and "signature" in cells:
         details["diagnosis"] = Diagnosis(
             kind=kind,
-            signature=cells["signature"],
+            signature=_hash("signature", cells["signature"]),
             title=cells.get("title", kind),
             symptom=_switch("symptom", cells.get("symptom", "false")),
         )

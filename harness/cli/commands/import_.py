@@ -10,6 +10,7 @@ import typer
 from harness.cli.options import HISTORY_PANEL, HomeOption, JsonOption
 from harness.cli.output import Exit, finish, print_json, say, tell
 from nightowl_base.errors import InfraError, InputError
+from nightowl_base.wording import counted
 
 if TYPE_CHECKING:
     from flaky_tracker.importers.intake import Tally
@@ -160,18 +161,14 @@ def _show(tally: "Tally", outage: str | None, as_json: bool) -> None:
         print_json(counts | added | {"history_files": tally.history_files} | problems)
         return
     outcomes = ", ".join(f"{count:,} {name}" for name, count in sorted(tally.outcomes.items()))
-    sentence = f"Added {_counted(tally.attempts_added, 'attempt')}"
+    sentence = f"Added {counted(tally.attempts_added, 'attempt')}"
     sentence += f" ({outcomes})" if outcomes else ""
     if tally.history_files:
-        sentence += f" and {_counted(tally.history_files, 'file')} of hunts, baselines or renames"
+        sentence += f" and {counted(tally.history_files, 'file')} of hunts or renames"
     if tally.duplicates:
-        sentence += f"; left out {_counted(tally.duplicates, 'duplicate')}"
+        sentence += f"; left out {counted(tally.duplicates, 'duplicate')}"
     say(f"{sentence}.")
     if any(error.path for error in tally.errors):
         say("Nothing was taken from a file with an error. Mend it, and run the same command again.")
     elif tally.attempts_added:
         say("Next: nightowl status")
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

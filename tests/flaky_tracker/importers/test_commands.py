@@ -29,6 +29,24 @@ def test_a_bad_file_exits_2_and_the_others_are_imported(nightowl, tmp_path):
     assert "gone.xml: no such file" in result.err
 
 
+@pytest.mark.parametrize("row", ["1,a,l4,1.23E+45", "4.5E+11,a,l4,c"])
+def test_a_hash_that_a_spreadsheet_rounded_is_refused(importing, row):
+    error = importing.error(f"id,{HEADER}{row},passed,2026-01-01\n")
+    assert ":2: " in error
+    assert "was rounded by a spreadsheet" in error
+
+
+def test_a_token_reaches_no_file_from_any_field(importing):
+    token = "hf_" + "aZ" * 17
+    case = f'<testcase name="t[{token}]"><failure message="{token}">a\n{token}</failure></testcase>'
+    importing.text(f"<testsuite>{case}</testsuite>")
+    row = f'a,l4,c,failed,2026-01-01,unknown,s,{token},"{{""env"":""{token}""}}"'
+    importing.text(f"{HEADER.strip()},kind,signature,title,facts\n{row}\n")
+    assert {a.check for a in importing.attempts()} == {"t[***]", "a"}
+    files = [path for path in importing.home.folder.rglob("*") if path.is_file()]
+    assert [path for path in files if token.encode() in path.read_bytes()] == []
+
+
 def test_a_killed_import_leaves_nothing_and_the_next_tidies_up(nightowl, importing, tmp_path):
     (tmp_path / "long.csv").write_text(HEADER + "a,l4,c,passed,2026-01-01\n" * 400_000)
     with nightowl.start("import", "long.csv") as process:
@@ -65,7 +83,7 @@ def test_an_export_imports_as_the_same_attempts(importing, tmp_path, file_format
     assert (again.attempts_added, again.duplicates) == (0, 4)
 
 
-def test_an_export_carries_a_renamed_checks_state_to_an_empty_home(nightowl, importing, tmp_path):
+def test_an_export_carries_a_renamed_checks_state_to_an_empty_home(quick, importing, tmp_path):
     first = Home(tmp_path / "first")
     record(first, [attempt(hour=hour, check="@old", commit=f"c{hour}") for hour in range(60)])
     record(
@@ -73,11 +91,11 @@ def test_an_export_carries_a_renamed_checks_state_to_an_empty_home(nightowl, imp
         [attempt("failed", 60 + n, check="=new", diagnosis=CRASH, commit="d") for n in range(3)],
     )
     record_rename(first, "@old", "=new")
-    assert nightowl("export", "-o", "all.csv", "--home", "first", "--json").json["attempts"] == 63
+    assert quick("export", "-o", "all.csv", "--home", "first", "--json").json["attempts"] == 63
     with (tmp_path / "all.csv").open() as stream:
         assert {row["check"] for row in csv.DictReader(stream)} == {"'=new"}
     importing.paths(tmp_path / "all.csv")
-    (row,) = nightowl("status", "--json").json["rows"]
+    (row,) = quick("status", "--json").json["rows"]
     assert (row["check"], row["attempts"], row["failures"]) == ("=new", 63, 3)
 
 
@@ -88,10 +106,10 @@ def test_a_guarded_cell_is_no_formula_and_reads_back(cell):
     assert unguard(guard(cell)) == cell
 
 
-def test_the_recorder_is_written_but_never_over_another_file(nightowl, tmp_path):
+def test_the_recorder_is_written_but_never_over_another_file(quick, tmp_path):
     source = (REPOSITORY / "harness" / "in_engine" / "nightowl_recorder.py").read_text()
-    assert nightowl("recorder", "--out", "suite").status == 0
+    assert quick("recorder", "--out", "suite").status == 0
     assert (tmp_path / "suite" / "nightowl_recorder.py").read_text() == source
     (tmp_path / "conftest.py").write_text("mine")
-    assert nightowl("recorder", "--out", "conftest.py").status == 2
+    assert quick("recorder", "--out", "conftest.py").status == 2
     assert (tmp_path / "conftest.py").read_text() == "mine"
