@@ -24,6 +24,7 @@ from harness.cli.options import (
     MatrixOption,
 )
 from harness.cli.output import tell
+from nightowl_base.advice import repro_check_command
 from nightowl_base.errors import InputError
 
 if TYPE_CHECKING:
@@ -122,7 +123,8 @@ def _recorded(home: "Home", attempt_id: str | None, matrix: Path | None) -> "Att
                 if failure.purpose in COUNTED_PURPOSES:
                     return failure
     checks = "".join(f"\n  {name}" for name in matrix_if_usable(matrix).checks)
-    by_name = f"\nOr name a check, as in `make repro CHECK=NAME N=20`:{checks}" if checks else ""
+    example = repro_check_command("NAME", 20)
+    by_name = f"\nOr name a check, as in `{example}`:{checks}" if checks else ""
     raise InputError(
         "no failure is recorded, so there is none to replay.\n"
         f"Give any command, as in `nightowl repro -n 20 -- pytest test_it.py`.{by_name}"
