@@ -10,7 +10,6 @@ from harness.engine.log_capture import MAX_LOG_BYTES
 from tests.support.attempts import attempt_of
 from tests.support.cli import PROGRAM
 from tests.support.engines import write_matrix
-from tests.support.forked import Forked
 
 SMOKE = {"kind": "command", "command": ["true"], "repeat": 3}
 
@@ -74,8 +73,8 @@ def test_a_check_that_prints_without_end(nightowl):
 def test_sixteen_runs_at_once_lose_nothing(nightowl, tmp_path):
     write_matrix(tmp_path, {"smoke": SMOKE})
 
-    runs = [Forked(nightowl, "run", name=f"run-{number}") for number in range(16)]
+    runs = [nightowl.fork("run") for _ in range(16)]
 
-    assert [run.wait().status for run in runs] == [0] * 16
+    assert [run.wait(kill_after=120)[0] for run in runs] == [0] * 16
     assert len(Home(nightowl.home).bundles()) == 16
-    assert Forked(nightowl, "status", "--json").wait().json["rows"][0]["attempts"] == 48
+    assert nightowl("status", "--json").json["rows"][0]["attempts"] == 48

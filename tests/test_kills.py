@@ -7,8 +7,8 @@ from collections import Counter
 import pytest
 
 from flaky_tracker.home import Home
+from tests.support.cli import checked
 from tests.support.engines import write_matrix
-from tests.support.forked import Forked
 
 pytestmark = pytest.mark.parametrize("kills", [3, pytest.param(200, marks=pytest.mark.full)])
 
@@ -20,19 +20,22 @@ def recorded(nightowl):
 
 
 def counted_by_status(nightowl):
-    status = Forked(nightowl, "status", "--json").wait()
+    status = nightowl("status", "--json")
     assert (status.status, status.json["warnings"]) == (0, [])
     return {row["check"]: row["attempts"] for row in status.json["rows"] if row["attempts"]}
 
 
 def kill_at_random(kills, nightowl, call):
     """Yields each killed call. `call` gives the arguments, and may prepare for them."""
-    moments, seconds = random.Random(kills), Forked(nightowl, *call()).wait().seconds
+    moments, whole = random.Random(kills), nightowl.fork(*call())
+    whole.wait(kill_after=120)
+    seconds = whole.seconds
     while kills:
-        forked = Forked(nightowl, *call()).wait(kill_after=moments.uniform(0, seconds))
+        forked = nightowl.fork(*call())
+        result = checked(*forked.wait(kill_after=moments.uniform(0, seconds)))
         seconds = seconds if forked.was_killed else forked.seconds
         kills -= forked.was_killed
-        yield forked
+        yield result
 
 
 def test_a_run(nightowl, tmp_path, kills):
@@ -62,7 +65,7 @@ def test_an_import(nightowl, tmp_path, kills):
     for _ in kill_at_random(kills, nightowl, into_a_new_home):
         kept = Counter(attempt.check for attempt in recorded(nightowl))
         assert set(kept.values()) <= {400}, "a file was half imported"
-        assert Forked(nightowl, *arguments).wait().json["duplicates"] == kept.total()
+        assert nightowl(*arguments).json["duplicates"] == kept.total()
         assert counted_by_status(nightowl) == dict.fromkeys("abc", 400)
 
 
@@ -91,7 +94,7 @@ def test_a_bisect(nightowl, tmp_path, kills):
 
     for _ in kill_at_random(kills, nightowl, afresh):
         kept = recorded(nightowl)
-        resumed = Forked(nightowl, *arguments).wait()
+        resumed = nightowl(*arguments)
         assert resumed.json["commit"] == git("rev-parse", "HEAD~2").strip()
         assert {a.id for a in kept} <= {a.id for a in recorded(nightowl)}
         # Only the run that the kill cut short may be spent twice.

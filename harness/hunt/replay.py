@@ -1,6 +1,7 @@
 """Run a recorded attempt's configuration again, and say how this host differs from its host."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -61,7 +62,11 @@ def differences(
     used = {**environment, **job.check.env}
     steering = Masker(used).environment(recorded_environment(used, used))
     then = {"lane": attempt.lane, "host": attempt.host, "commit": short(attempt.commit)}
-    here = {"lane": job.lane, "host": host.name, "commit": short(prepared.commit)}
+    here: dict[str, str | None] = {
+        "lane": job.lane,
+        "host": host.name,
+        "commit": short(prepared.commit),
+    }
     if attempt.facts:
         then |= attempt.facts
         here |= host.facts | (build.facts if build else {})
@@ -117,6 +122,10 @@ def _as_recorded(attempt: Attempt, folder: Path, options: TargetOptions) -> Job:
     return Job(attempt.check, check, attempt.lane, "cpu", folder, engine, modified=attempt.modified)
 
 
+# As a word, a setting's value or a URL's password; stars elsewhere are the user's own.
+_MASKED = re.compile(rf"(^|=|--[\w-]+ )['\"]?{re.escape(MASK)}|{re.escape(MASK)}@")
+
+
 def _with_secrets(value: Any, cannot: str, key: str = "") -> Any:
     """A masked variable is left to be inherited from this host. No other secret can be."""
     if isinstance(value, dict):
@@ -127,7 +136,7 @@ def _with_secrets(value: Any, cannot: str, key: str = "") -> Any:
         }
     if isinstance(value, list):
         return [_with_secrets(inner, cannot, key) for inner in value]
-    if isinstance(value, str) and (value == MASK or f"={MASK}" in value or f"{MASK}@" in value):
+    if isinstance(value, str) and _MASKED.search(value):
         raise InputError(f'{cannot}: its "{key}" held a secret, which is never recorded')
     return value
 

@@ -7,6 +7,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.support.forked import Forked
+
 REPOSITORY = Path(__file__).parents[2]
 PROGRAM = str(Path(sys.executable).with_name("nightowl"))
 
@@ -26,6 +28,7 @@ class Result:
 class Nightowl:
     folder: Path
     env: dict
+    may_fork: bool = True
 
     @property
     def home(self):
@@ -42,18 +45,30 @@ class Nightowl:
             **popen,
         )
 
-    def __call__(self, *args, stdin=b"", timeout=120, **options):
-        process = self.start(*args, stdin=subprocess.PIPE, **options)
-        return finish(process, stdin, timeout)
+    def fork(self, *args, env=None, cwd=None, stdin=b""):
+        command = [PROGRAM, *map(str, args)]
+        return Forked(command, cwd or self.folder, {**self.env, **(env or {})}, stdin)
+
+    def __call__(self, *args, stdin=b"", timeout=120, env=None, cwd=None):
+        # A fork is past the point at which Python reads these.
+        start_up = any(name.startswith(("PYTHON", "LC_", "LANG", "TZ")) for name in env or {})
+        if self.may_fork and not start_up:
+            return checked(*self.fork(*args, env=env, cwd=cwd, stdin=stdin).wait(timeout))
+        return finish(self.start(*args, stdin=subprocess.PIPE, env=env, cwd=cwd), stdin, timeout)
 
 
 def finish(process, stdin=None, timeout=120):
-    """Wait for a started program. No input may end in a traceback."""
+    """Wait for a started program."""
     try:
         out, err = process.communicate(stdin, timeout)
     finally:
         process.kill()
-    result = Result(process.returncode, out.decode(), err.decode())
+    return checked(process.returncode, out, err)
+
+
+def checked(status, out, err):
+    """No input may end in a traceback."""
+    result = Result(status, out.decode(), err.decode())
     assert not result.err.startswith("Traceback"), result.err
     assert f'File "{REPOSITORY / "harness"}' not in result.err, result.err
     return result

@@ -1,15 +1,15 @@
 """The program, forked from a process that has already imported it.
 
-It starts in milliseconds, so a kill at a random moment lands in its work and not in its imports.
+It starts in milliseconds, where a new Python spends a second on imports. So hundreds of calls fit
+into `make test`, and a kill at a random moment lands in the program's work.
 """
 
-import json
 import multiprocessing
 import os
-import signal
 import sys
+import tempfile
 import time
-from contextlib import suppress
+from pathlib import Path
 
 _PRELOADED = [
     "tests.support.forked",
@@ -17,50 +17,48 @@ _PRELOADED = [
     "harness.cli.verdicts",
     "harness.run.sealed",
     "harness.hunt.bisect",
+    "flaky_tracker.diagnosis.logs",
     "flaky_tracker.importers.paths",
     "flaky_tracker.states.survey",
+    "sqlalchemy.dialects.sqlite",
+    "jinja2",
+    "requests",
     "typer._adapters",
 ]
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(_PRELOADED)
 
 
-def _become_nightowl(arguments, folder, environment, stem):
+def _become_nightowl(command, cwd, env, streams):
     from harness.cli.main import main
 
-    os.setsid()
-    os.chdir(folder)
+    os.chdir(cwd)
     os.environ.clear()
-    os.environ.update(environment)
-    for descriptor, suffix in ((1, ".out"), (2, ".err")):
-        os.dup2(os.open(stem + suffix, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), descriptor)
-    sys.argv = ["nightowl", *arguments]
+    os.environ.update(env)
+    for descriptor in range(3):
+        flags = os.O_WRONLY | os.O_APPEND if descriptor else os.O_RDONLY
+        os.dup2(os.open(Path(streams, str(descriptor)), flags), descriptor)
+    sys.stdin = os.fdopen(0, closefd=False)
+    sys.argv = command
     main()
 
 
 class Forked:
-    def __init__(self, nightowl, *arguments, name="forked"):
-        self._stem = nightowl.folder / name
-        for suffix in (".out", ".err"):
-            self._stem.with_suffix(suffix).write_text("")
-        details = [list(map(str, arguments)), nightowl.folder, nightowl.env, str(self._stem)]
+    def __init__(self, command, cwd, env, stdin=b""):
+        self._streams = tempfile.TemporaryDirectory()
+        for descriptor, content in enumerate([stdin, b"", b""]):
+            Path(self._streams.name, str(descriptor)).write_bytes(content)
+        details = [command, cwd, env, self._streams.name]
         self._process = _FORKS.Process(target=_become_nightowl, args=details)
         self._process.start()
         self._started = time.monotonic()
 
-    def wait(self, kill_after=None):
-        self._process.join(120 if kill_after is None else kill_after)
+    def wait(self, kill_after):
+        """Its exit status, output and errors. It gets SIGKILL if it runs for longer."""
+        self._process.join(kill_after)
         self.was_killed = self._process.exitcode is None
-        if self.was_killed:
-            with suppress(ProcessLookupError):
-                os.kill(self._process.pid, signal.SIGKILL)
-            self._process.join()
+        self._process.kill()
+        self._process.join()
         self.seconds = time.monotonic() - self._started
-        self.status = self._process.exitcode
-        self.err = self._stem.with_suffix(".err").read_text()
-        assert "Traceback" not in self.err, self.err
-        return self
-
-    @property
-    def json(self):
-        return json.loads(self._stem.with_suffix(".out").read_text())
+        with self._streams as streams:
+            return self._process.exitcode, *(Path(streams, name).read_bytes() for name in "12")

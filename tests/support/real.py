@@ -17,7 +17,8 @@ def real_nightowl(folder):
         if name.startswith("NIGHTOWL_") and name != "NIGHTOWL_DATABASE_URL":
             is_path = name.endswith(("_DIR", "_CACHE"))
             env[name] = str(Path(value).absolute()) if is_path else value
-    return Nightowl(folder, env | {"NIGHTOWL_HOME": str(folder / "home"), "NIGHTOWL_LANE": "cpu"})
+    env |= {"NIGHTOWL_HOME": str(folder / "home"), "NIGHTOWL_LANE": "cpu"}
+    return Nightowl(folder, env, may_fork=False)
 
 
 def copy_engine(engine_python, folder):
