@@ -2,6 +2,7 @@
 
 import errno
 import importlib
+import inspect
 import io
 import os
 import pkgutil
@@ -11,8 +12,11 @@ from itertools import takewhile
 from typing import Annotated, NoReturn
 
 import typer
+from typer.main import get_command_name
+from typer.models import CommandInfo
 
 from harness.cli import commands
+from harness.cli.options import PANELS
 from harness.cli.output import Exit, print_json, say, tell
 from harness.signals import on_ending_signals
 from nightowl_base.errors import InfraError, InputError
@@ -46,7 +50,23 @@ def build_app(command: str | None = None) -> typer.Typer:
     names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
     for name in [name for name in names if name.removesuffix("_") == command] or names:
         importlib.import_module(f"{commands.__name__}.{name}").register(app)
+    app.registered_commands.sort(key=lambda info: _panel_position(info.rich_help_panel))
+    if command == "--help":
+        for info in app.registered_commands:
+            _drop_options(info)
     return app
+
+
+def _panel_position(panel: str | None) -> int:
+    return PANELS.index(panel) if panel in PANELS else len(PANELS)
+
+
+def _drop_options(info: CommandInfo) -> None:
+    """The list of commands shows none of their options, which are most of its cost."""
+    if info.callback:
+        info.name = info.name or get_command_name(info.callback.__name__)
+        info.help = info.help or inspect.getdoc(info.callback)
+        info.callback = lambda: None
 
 
 def _fail(message: str, status: Exit) -> NoReturn:

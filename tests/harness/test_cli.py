@@ -1,0 +1,48 @@
+import subprocess
+import sys
+
+import pytest
+import typer.main
+
+from harness.cli.main import build_app
+
+
+def commands(group=None, path=()):
+    for name, command in (group or typer.main.get_command(build_app())).commands.items():
+        if hasattr(command, "commands"):
+            yield from commands(command, (*path, name))
+        elif not command.hidden:
+            yield " ".join((*path, name)), command
+
+
+def test_every_command_keeps_the_contract_and_has_an_example():
+    for name, command in commands():
+        options = {option for parameter in command.params for option in parameter.opts}
+        assert {"--json", "--home", "--matrix"} <= options, name
+        assert "nightowl " in f"{command.help}{command.epilog}", name
+
+
+def test_help_lists_every_command_without_importing_their_libraries():
+    script = (
+        "import atexit, sys; sys.argv = ['nightowl', '--help']\n"
+        "atexit.register(lambda: print(*sys.modules))\n"
+        "from harness.cli.main import main; main()"
+    )
+    words = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert {name.split()[0] for name, _ in commands()} <= words
+    assert not {"numpy", "pandas", "scipy", "sqlalchemy", "_pytest", "requests", "jinja2"} & words
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"), [("nightowl bis", "bisect"), ("nightowl run --ju", "--junit")]
+)
+def test_shell_completion(nightowl, typed, offered):
+    env = {"_NIGHTOWL_COMPLETE": "complete_bash", "COMP_WORDS": typed}
+    assert nightowl(env=env | {"COMP_CWORD": str(typed.count(" "))}).out.split() == [offered]
+
+
+def test_version_and_a_wrong_call(nightowl):
+    assert nightowl("--version").out.startswith("nightowl 0.")
+    assert nightowl("rnu").status == 2
+    result = nightowl("run", "--json")
+    assert (result.status, list(result.json)) == (2, ["error"])
