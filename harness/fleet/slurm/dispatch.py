@@ -127,6 +127,12 @@ class Dispatch:
         self._retire(owed)
         return attempts[-1]
 
+    def wait_for_the_end(self) -> None:
+        """Of jobs whose attempts are all gathered, and which are stopping their engines."""
+        with suppress(KeyboardInterrupt):
+            while self.is_busy:
+                self.wait()
+
     def cancel(self) -> None:
         """End the jobs. What they had finished arrives."""
         self._queue.cancel()

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 
 from msgspec.structs import replace as with_fields
@@ -21,12 +21,10 @@ from harness.hardware.lanes import LaneChoice
 from harness.job import Job, digest
 from harness.matrix import Matrix
 from harness.matrix.expand import job_for, select_checks, with_repeats
-from harness.preparation import load_inputs
 from harness.progress import Display
 from harness.run.order import Order, RunOptions, order_jobs
 from harness.run.session import Run, worker_for
 from harness.run.verdict import Verdict
-from nightowl_base.errors import InfraError
 from nightowl_base.wording import counted
 
 # Jobs that ended longer ago are no answer to a new call: tonight is not judged by last night.
@@ -105,7 +103,7 @@ class _SlurmRun(Run):
     ) -> None:
         bundle = self._open_bundle()
         spool = Spool.of(self.order.home, self.order.plan.id)
-        self._running.enter_context(spool.held(_question(self.order)))
+        self._running.enter_context(spool.hold(_question(self.order)))
         dispatch = Dispatch(bundle, Queue(spool, self.display), matrix.lanes)
         try:
             under_way = {*dispatch.adopt(), *(attempt.id for attempt in bundle.attempts())}
@@ -124,12 +122,7 @@ class _SlurmRun(Run):
 
     def _open_bundle(self) -> Bundle:
         order = self.order
-        warnings = [*order.warnings, *filter(None, [order.lane.note])]
-        for job in order.jobs.values():
-            with suppress(InfraError, OSError):  # these become the attempt's outcome
-                warnings += load_inputs(job).notes
-        for warning in dict.fromkeys(warnings):
-            self.display.tell(f"warning: {warning}")
+        self._look_before(order.jobs.values())
         self.bundle = order.home.bundle(order.plan.id)
         if not self.bundle.plan_path.exists():
             self._plan = with_fields(order.plan, due=[due_for(*job) for job in order.jobs.items()])

@@ -12,10 +12,10 @@ HOME/slurm/ID/          ID is that of the submitter's bundle
 import fcntl
 import shutil
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TextIO
 
 import msgspec
 
@@ -59,18 +59,17 @@ class Spool:
         """No other run's jobs have it, so it is how these are listed and cancelled."""
         return f"nightowl-{self.id}"
 
-    @contextmanager
-    def held(self, question: str) -> Iterator[None]:
-        """Make it, if need be, and be its submitter."""
+    def hold(self, question: str) -> TextIO:
+        """Make it, if need be, and be its submitter until the file that this returns is closed."""
         self.folder.parent.mkdir(parents=True, exist_ok=True)
         self.folder.mkdir(mode=0o700, exist_ok=True)  # jobs run what lies here
         (self.folder / "claims").mkdir(exist_ok=True)
-        with (self.folder / "question").open("a") as stream:
-            fcntl.flock(stream, fcntl.LOCK_EX)
-            if not stream.tell():
-                stream.write(question)
-                stream.flush()
-            yield
+        stream = (self.folder / "question").open("a")
+        fcntl.flock(stream, fcntl.LOCK_EX)
+        if not stream.tell():
+            stream.write(question)
+            stream.flush()
+        return stream
 
     def new_batch_name(self) -> str:
         """They sort in the order of submission."""
