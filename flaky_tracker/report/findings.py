@@ -17,6 +17,7 @@ from flaky_tracker.report.due import Schedule
 from flaky_tracker.report.news import News, changes
 from flaky_tracker.report.nights import Nights, Slot
 from flaky_tracker.report.verdict import NightVerdict, judge_night
+from flaky_tracker.retries import retried
 from flaky_tracker.states.history import Cell, History, moment
 from flaky_tracker.states.results import Row, Signature, Survey
 from flaky_tracker.states.scope import tracked_branches
@@ -100,10 +101,12 @@ def gather(store: Store, options: ReportOptions) -> Findings:
         for attempt in tonight
         if attempt.id in excuses and excuses[attempt.id].excused
     )
+    settled = retried(tonight)
     verdict = judge_night(
         nights,
         options.schedule,
         quarantined,
+        Counter(attempt.lane for attempt in tonight if attempt.id in settled),
         now=written_at.timestamp(),
         run_id=options.run_id,
         running=_is_running(store, {options.run_id, *(a.run_id for a in tonight)} - {None}),

@@ -29,6 +29,7 @@ class LaneVerdict(msgspec.Struct, frozen=True, kw_only=True):
     standing: Standing
     outcomes: dict[str, int]  # `missing` includes the silent checks
     quarantined: int
+    retried: int  # `infra` attempts whose retry is recorded
     silent_checks: list[str]  # due, and in no plan
     commits: list[str]
     last_report: datetime | None
@@ -53,14 +54,15 @@ def judge_night(
     nights: Nights,
     schedule: Schedule,
     quarantined: Mapping[Slot, int],
+    retried: Mapping[str, int],
     *,
     now: float,
     run_id: str | None,
     running: bool,
 ) -> NightVerdict:
-    """`quarantined` counts tonight's failures that the quarantine covers."""
+    """`quarantined` counts tonight's failures that the quarantine covers; `retried` is by lane."""
     night, columns = nights.tonight, nights.columns
-    lanes = _judge_lanes(nights, schedule, quarantined, night.start if night else now)
+    lanes = _judge_lanes(nights, schedule, quarantined, retried, night.start if night else now)
     outcomes = {o: sum(lane.outcomes[o] for lane in lanes) for o in get_args(Outcome)}
     gaps = _gaps(lanes, outcomes) if night else []
     if running:
@@ -83,7 +85,7 @@ def judge_night(
     return NightVerdict(
         word=word,
         headline=headline,
-        evidence=_evidence(outcomes, sum(quarantined.values())),
+        evidence=_evidence(outcomes, sum(quarantined.values()), sum(retried.values())),
         run_ids=[name for run in runs if (name := columns.words.run[run])],
         started_at=moment(night.start) if night else None,
         commits=list(dict.fromkeys(commit for lane in lanes for commit in lane.commits)),
@@ -97,7 +99,11 @@ def describe_outcomes(outcomes: Mapping[str, int]) -> str:
 
 
 def _judge_lanes(
-    nights: Nights, schedule: Schedule, quarantined: Mapping[Slot, int], at: float
+    nights: Nights,
+    schedule: Schedule,
+    quarantined: Mapping[Slot, int],
+    retried: Mapping[str, int],
+    at: float,
 ) -> list[LaneVerdict]:
     night, due = nights.tonight, due_lanes(nights, schedule, at)
     recorded, last_reports = nights.outcomes(night) if night else {}, nights.last_reports()
@@ -111,7 +117,7 @@ def _judge_lanes(
         last = last_reports.get(lane)
         standing: Standing
         if lane in recorded or lane in due:
-            standing = _standing(outcomes, excused)
+            standing = _standing(outcomes, excused, retried.get(lane, 0))
         elif last is None:
             standing = "never ran"
         else:
@@ -122,6 +128,7 @@ def _judge_lanes(
                 standing=standing,
                 outcomes=outcomes,
                 quarantined=excused,
+                retried=retried.get(lane, 0),
                 silent_checks=silent_checks,
                 commits=_commits(nights, night, lane) if night and lane in recorded else [],
                 last_report=None if last is None else moment(last),
@@ -130,12 +137,12 @@ def _judge_lanes(
     return sorted(lanes, key=lambda found: get_args(Standing).index(found.standing))
 
 
-def _standing(outcomes: Mapping[str, int], excused: int) -> Standing:
+def _standing(outcomes: Mapping[str, int], excused: int, retried: int) -> Standing:
     if outcomes["failed"] > excused:
         return "failed"
     if sum(outcomes.values()) == outcomes["missing"]:
         return "missing"
-    unfinished = outcomes["infra"] or outcomes["missing"]
+    unfinished = outcomes["infra"] > retried or outcomes["missing"]
     return "incomplete" if unfinished or not outcomes["passed"] + outcomes["failed"] else "passed"
 
 
@@ -161,16 +168,17 @@ def _gaps(lanes: list[LaneVerdict], outcomes: Mapping[str, int]) -> list[str]:
     present = [lane for lane in lanes if lane.standing != "missing"]
     if missing := sum(lane.outcomes["missing"] for lane in present):
         gaps.append(f"{counted(missing, 'attempt')} never reported")
-    if outcomes["infra"]:
-        gaps.append(f"{counted(outcomes['infra'], 'attempt')} could not run")
+    if infra := outcomes["infra"] - sum(lane.retried for lane in lanes):
+        gaps.append(f"{counted(infra, 'attempt')} could not run")
     skipped = [x.lane for x in present if 0 < x.outcomes["skipped"] == sum(x.outcomes.values())]
     if skipped:
         gaps.append(f"everything was skipped on {listed(skipped, 'and')}")
     return gaps
 
 
-def _evidence(outcomes: Mapping[str, int], quarantined: int) -> str:
+def _evidence(outcomes: Mapping[str, int], quarantined: int, retried: int) -> str:
     if not (total := sum(outcomes.values())):
         return ""
     excused = f" ({counted(quarantined, 'failure')} quarantined)" if quarantined else ""
+    excused += f" ({retried:,} infra retried)" if retried else ""
     return f"Of {counted(total, 'attempt')}, {describe_outcomes(outcomes)}{excused}."
