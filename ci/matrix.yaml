@@ -21,6 +21,8 @@ lanes:
       queue: gpu_4_queue
       shards: 2
       jobs: 4
+    # For `--on slurm`; see docs/slurm.md. These names are examples: use your cluster's.
+    slurm: {partition: gpu, features: [l4], cpus: 8, memory_gib: 64}
   a100:
     vendor: nvidia
     device: A100
@@ -28,6 +30,7 @@ lanes:
     min_memory_gib: 70
     devices: 2
     ci: {<<: *cuda-image, queue: a100_queue, plugin: kubernetes}
+    slurm: {partition: gpu, gpu_type: a100, cpus: 8, memory_gib: 128}
   mi300:
     vendor: amd
     architecture: gfx942
@@ -37,6 +40,7 @@ lanes:
       image: rocm/vllm-ci:{commit}
       checkout: /vllm-workspace
       queue: amd_mi300_2
+    slurm: {partition: gpu, features: [mi300], cpus: 8, memory_gib: 128}
   wsl-rocm:
     vendor: amd
     platform: wsl
@@ -45,6 +49,7 @@ lanes:
   cpu:
     vendor: cpu
     ci: {wheel: true, timeout_minutes: 60}
+    slurm: {cpus: 4, memory_gib: 16}
 
 checks:
   engine-imports:

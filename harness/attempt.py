@@ -12,6 +12,7 @@ from harness.checks.context import CheckFailedError, Context, Evidence, NotAppli
 from harness.engine.build import commit_of
 from harness.execution import Execution
 from harness.failure import BREAKDOWNS, Ending, judge
+from harness.fleet.slurm.eviction import EvictionWatch
 from harness.job import Job
 from harness.preparation import Prepared
 from harness.progress import Event
@@ -48,8 +49,9 @@ def run_attempt(job: Job, worker: Worker, attempt_id: str | None = None) -> Atte
         build=prepared.build,
     )
     execution = Execution(job, prepared, worker, context)
+    eviction = EvictionWatch(worker.environment)
     try:
-        result = _execute(job, prepared, execution, worker)
+        result = eviction.confirm(_execute(job, prepared, execution, worker), worker.cancelled)
     except BaseException:
         worker.holdings.release()
         raise
@@ -57,7 +59,7 @@ def run_attempt(job: Job, worker: Worker, attempt_id: str | None = None) -> Atte
     with uninterrupted():
         ending = _wind_up(job, result, worker, context)
         attempt = _record(job, prepared, worker, context, execution.engine, ending, started_at)
-        seconds = round(time.monotonic() - started, 3)
+        seconds = round(time.monotonic() - started - eviction.waited_seconds, 3)
         attempt = replace(attempt, id=attempt_id, duration_seconds=seconds)
         cases = [case_attempt(attempt, case) for case in context.evidence.cases]
         worker.bundle.append([*cases, attempt], durable=worker.durable)

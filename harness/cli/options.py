@@ -1,5 +1,6 @@
 """The options that several commands share."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -42,6 +43,27 @@ EngineOption = Annotated[
 JunitOption = Annotated[
     Path | None,
     typer.Option("--junit", metavar="FILE", dir_okay=False, help="Also write JUnit XML there."),
+]
+
+
+class Place(StrEnum):
+    LOCAL = "local"
+    SLURM = "slurm"
+
+
+OnOption = Annotated[
+    Place, typer.Option("--on", case_sensitive=False, help="On this host, or as Slurm jobs.")
+]
+JobsOption = Annotated[
+    int | None,
+    typer.Option(
+        "-j",
+        "--jobs",
+        min=1,
+        max=256,
+        help="Attempts at a time.",
+        show_default="1; on Slurm, the lane's max_jobs",
+    ),
 ]
 
 # The panels of `nightowl --help`.

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from harness.checks.base import Check
 from harness.engine.spec import EngineSpec
+from harness.fleet.slurm.keys import SlurmKeys
 from harness.hardware.lanes import LaneHardware
 from harness.matrix.ci_keys import CiKeys, LaneCi
 from harness.matrix.hunt_keys import HuntKeys
@@ -33,6 +34,7 @@ Name = Annotated[Word, AfterValidator(valid_name)]
 class Lane(LaneHardware):
     engine: EngineSpec | None = None
     ci: LaneCi = LaneCi()
+    slurm: SlurmKeys | None = None
 
 
 class MatrixFile(BaseModel):

@@ -10,6 +10,7 @@ from flaky_tracker.diagnosis import known_fault
 from flaky_tracker.quarantine import excuse, load_quarantine
 from flaky_tracker.records import Attempt, now
 from flaky_tracker.store import open_store
+from harness.job import Job
 from harness.preparation import Preparer, load_inputs
 from harness.progress import Display, Event
 from harness.run.order import Order
@@ -46,15 +47,7 @@ class Run:
         """Validate the data, install the engine, and write the plan. Raises InputError."""
         order = self.order
         jobs = {attempt_id: order.jobs[attempt_id] for attempt_id in attempt_ids}
-        order.home.create()
-        # A home that cannot be written is named now, and not after the engine's install.
-        order.home.bundles_folder.mkdir(parents=True, exist_ok=True)
-        warnings = [*order.warnings, *filter(None, [order.lane.note])]
-        for job in jobs.values():
-            with suppress(InfraError, OSError):  # these become the attempt's outcome
-                warnings += load_inputs(job).notes
-        for warning in dict.fromkeys(warnings):
-            self.display.tell(f"warning: {warning}")
+        self._look_before(jobs.values())
         due = []
         for attempt_id, job in jobs.items():
             prepared = self.preparer.prepare(
@@ -73,6 +66,19 @@ class Run:
         self._plan = replace(order.plan, due=due)
         self.bundle = Bundle.create(order.home.bundles_folder, self._plan)
         self._running.enter_context(self.bundle.running())
+
+    def _look_before(self, jobs: Collection[Job]) -> None:
+        """Make the home, validate the data, and give the warnings."""
+        order = self.order
+        order.home.create()
+        # A home that cannot be written is named now, and not after the engine's install.
+        order.home.bundles_folder.mkdir(parents=True, exist_ok=True)
+        warnings = [*order.warnings, *filter(None, [order.lane.note])]
+        for job in jobs:
+            with suppress(InfraError, OSError):  # these become the attempt's outcome
+                warnings += load_inputs(job).notes
+        for warning in dict.fromkeys(warnings):
+            self.display.tell(f"warning: {warning}")
 
     def interrupt(self) -> None:
         """Workers in other processes stop once the bundle is no longer running."""

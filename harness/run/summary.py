@@ -27,7 +27,8 @@ def _attempt_lines(verdict: Verdict, attempt: Attempt) -> Iterator[str]:
     facts = [attempt.kind] if attempt.kind and attempt.kind != "unknown" else []
     if attempt.duration_seconds and attempt.outcome != "skipped":
         facts.append(duration(attempt.duration_seconds))
-    heading = f"{attempt.outcome:<8} {attempt.check}"
+    lane = f" on {attempt.lane}" if attempt.lane != verdict.lane else ""  # it has several
+    heading = f"{attempt.outcome:<8} {attempt.check}{lane}"
     yield f"{heading} ({', '.join(facts)})" if facts else heading
     yield _INDENT + attempt.message
     unverified = (step for step in attempt.steps if step.status == "not_verified")

@@ -10,12 +10,16 @@ from harness.cli.options import (
     CommitOption,
     EngineOption,
     HomeOption,
+    JobsOption,
     JsonOption,
     JunitOption,
     LaneOption,
     MatrixOption,
+    OnOption,
+    Place,
 )
-from harness.cli.output import Exit, finish
+from harness.cli.output import Exit, finish, tell
+from nightowl_base.errors import InputError
 
 
 def register(app: typer.Typer) -> None:
@@ -32,9 +36,8 @@ def run(
     tags: Annotated[
         list[str] | None, typer.Option("--tag", help="Run the checks with this tag. Repeatable.")
     ] = None,
-    workers: Annotated[
-        int, typer.Option("-j", "--jobs", min=1, max=256, help="Attempts at a time.")
-    ] = 1,
+    workers: JobsOption = None,
+    on: OnOption = Place.LOCAL,
     engine: EngineOption = None,
     commit: CommitOption = None,
     verify_commit: Annotated[
@@ -74,13 +77,24 @@ def run(
         home, lane, engine, commit, branch, run_id, "nightly" if nightly else "run", verify_commit
     )
     loaded = load_matrix(matrix)
-    order = order_matrix(loaded, options, checks or (), tags or ())
-    hunts = None
-    if hunt or (hunt is None and nightly and loaded.settings.hunt):
-        from harness.cli.night_hunts import NightHunts
+    hunts, wants_hunts = None, hunt or (hunt is None and nightly and loaded.settings.hunt)
+    if on is Place.SLURM:
+        from harness.fleet.slurm.run import order_lanes, run_on_slurm
 
-        hunts = NightHunts(loaded, order, workers, was_asked=bool(hunt))
-    verdict = carry_out(order, lambda run: run_under_pytest(run, workers))
+        unhunted = "failures are not hunted by `run --on slurm`; use `nightowl bisect --on slurm`"
+        if hunt:
+            raise InputError(unhunted)
+        if wants_hunts:
+            tell(f"warning: {unhunted}")
+        order = order_lanes(loaded, options, checks or (), tags or ())
+        order, verdict = run_on_slurm(order, loaded, workers)
+    else:
+        order = order_matrix(loaded, options, checks or (), tags or ())
+        if wants_hunts:
+            from harness.cli.night_hunts import NightHunts
+
+            hunts = NightHunts(loaded, order, workers or 1, was_asked=bool(hunt))
+        verdict = carry_out(order, lambda run: run_under_pytest(run, workers or 1))
 
     def write_report() -> Path | None:
         from harness.cli.reporting import write_after_nightly

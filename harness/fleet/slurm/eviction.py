@@ -10,8 +10,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from flaky_tracker.diagnosis import known_fault
-from harness.failure import Ending
+from nightowl_base.errors import InfraError
 
 # Set in Nightowl's own jobs, and by users in theirs.
 VARIABLE = "NIGHTOWL_IN_SLURM_JOB"
@@ -20,7 +19,7 @@ VARIABLE = "NIGHTOWL_IN_SLURM_JOB"
 _PASS_WAIT_SECONDS = 0.25
 _FAILURE_WAIT_SECONDS = 2.0
 _TICK_SECONDS = 0.05
-_OUT_OF_MEMORY = "the job ran out of the memory that Slurm gave it"
+_OUT_OF_MEMORY = "the job ran out of the memory that Slurm gave it; raise the lane's `memory_gib`"
 
 
 class EvictionWatch:
@@ -28,22 +27,25 @@ class EvictionWatch:
 
     def __init__(self, environment: Mapping[str, str], root: Path = Path("/")) -> None:
         self._is_active = environment.get(VARIABLE, "0") not in ("", "0")
+        self.waited_seconds = 0.0
         self._root = root
         self._kills = self._memory_kills() if self._is_active else 0
 
-    def confirm(self, ending: Ending, cancelled: Callable[[], bool]) -> Ending:
-        """The ending, once it is clear that Slurm did not cause it. Else KeyboardInterrupt."""
-        if not self._is_active or ending.outcome == "skipped":
-            return ending
-        wait = _PASS_WAIT_SECONDS if ending.outcome == "passed" else _FAILURE_WAIT_SECONDS
-        for _ in range(round(wait / _TICK_SECONDS)):
+    def confirm(self, result: str | Exception, cancelled: Callable[[], bool]) -> str | Exception:
+        """The check's result, once it is clear that Slurm did not cause it.
+
+        Slurm's SIGTERM ends the wait as Ctrl-C does, so that nothing is recorded.
+        """
+        if not self._is_active:
+            return result
+        wait = _PASS_WAIT_SECONDS if isinstance(result, str) else _FAILURE_WAIT_SECONDS
+        began = time.monotonic()
+        while self.waited_seconds < wait:
             time.sleep(_TICK_SECONDS)
+            self.waited_seconds = time.monotonic() - began
             if cancelled():
                 raise KeyboardInterrupt
-        if self._memory_kills() > self._kills:
-            message = f"{_OUT_OF_MEMORY}; raise `memory_gib` in the lane's `slurm:` keys"
-            return Ending("infra", message, known_fault("unknown", _OUT_OF_MEMORY))
-        return ending
+        return InfraError(_OUT_OF_MEMORY) if self._memory_kills() > self._kills else result
 
     def _memory_kills(self) -> int:
         """How many processes of this control group the kernel has killed for memory."""

@@ -1,0 +1,104 @@
+"""`compare --on slurm`: one job for each lane, since both commits must be timed on one node."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from flaky_tracker.bundle import new_plan
+from flaky_tracker.home import Home
+from harness.fleet.slurm.errands import CallNightowl
+from harness.fleet.slurm.lanes import resources_for
+from harness.fleet.slurm.queue import Queue
+from harness.fleet.slurm.resources import Resources, longest_seconds
+from harness.fleet.slurm.spool import Spool
+from harness.fleet.slurm.task import Task
+from harness.hunt.comparing.rows import Row, missing_row
+from harness.job import Job, digest
+from harness.matrix import Matrix
+from harness.progress import Display
+from nightowl_base.secrets import Masker
+
+_RESULT = "result.json"
+# For the two builds, which no check's time-out covers. vLLM's kernels take about an hour each.
+_BUILD_SECONDS = 2 * 3600
+
+
+class _Result(msgspec.Struct):
+    """What `compare --json` printed."""
+
+    verdict: str | None = None
+    rows: list[Row] = []
+    error: str = "it gave no result"
+
+
+@dataclass(frozen=True)
+class Compared:
+    rows: list[Row]
+    is_cut_short: bool  # by a lane's budget
+    interrupted: bool
+
+
+def compare_on_slurm(
+    arguments: Sequence[str],
+    jobs: Mapping[str, Sequence[Job]],
+    rounds: int,
+    matrix: Matrix,
+    home: Home,
+) -> Compared:
+    """`arguments` are those of the same comparison on one host, and `jobs` are by lane."""
+    resources = resources_for(matrix, jobs)
+    question = digest([arguments, {lane: [j.config() for j in on] for lane, on in jobs.items()}])
+    home.create()
+    spool = Spool.abandoned(home, question) or Spool.of(home, new_plan("compare").id)
+    tasks: dict[str, Task] = {}
+    interrupted = False
+    with Display() as display, spool.hold(question):
+        queue = Queue(spool, display)
+        try:
+            tasks = {task.batch.lane: task for task in queue.adopt()}
+            if tasks:
+                display.tell(f"Picking up the jobs of {spool.id}, whose submitter is gone.")
+            for lane in [lane for lane in jobs if lane not in tasks]:
+                tasks[lane] = _submit(queue, resources[lane], arguments, jobs[lane], rounds)
+                if tasks[lane].ending is None:
+                    display.tell(f"{lane}: job {tasks[lane].id}")
+            while not all(task.ending for task in tasks.values()):
+                queue.wait()
+        except KeyboardInterrupt:
+            interrupted = True
+            queue.cancel()
+        results = {lane: _result_of(tasks.get(lane)) for lane in jobs}
+        spool.remove()
+    rows = []
+    for lane, result in results.items():
+        for job in jobs[lane]:
+            own = [row for row in result.rows if (row.lane, row.check) == (lane, job.name)]
+            rows += own or [missing_row(lane, job.name, result.error)]
+    is_cut_short = any(result.verdict == "inconclusive" for result in results.values())
+    return Compared(rows, is_cut_short, interrupted)
+
+
+def _submit(
+    queue: Queue, resources: Resources, arguments: Sequence[str], jobs: Sequence[Job], rounds: int
+) -> Task:
+    batch = queue.new_batch(resources, [[]])
+    call = [arguments[0], f"--lane={resources.lane}", "--json", *arguments[1:]]
+    errand = CallNightowl(call, "compare", queue.spool.folder / batch.name / _RESULT)
+    seconds = _BUILD_SECONDS + 2 * rounds * longest_seconds(jobs)
+    options = resources.sbatch_options(resources.gpus_for(jobs), seconds)
+    masked = Masker({}, call).command(call)
+    secrets = [word for word, shown in zip(call, masked, strict=True) if word != shown]
+    return queue.submit(batch, [errand], options, 1, secrets)[0]
+
+
+def _result_of(task: Task | None) -> _Result:
+    """Only from this job: an earlier comparison in the home must not stand in for a lost one."""
+    if task is None or (task.ending is None and not task.output.with_name(_RESULT).exists()):
+        return _Result(error="it was interrupted")
+    try:
+        return msgspec.json.decode(task.output.with_name(_RESULT).read_bytes(), type=_Result)
+    except FileNotFoundError:
+        return _Result(error=task.sentence())
+    except msgspec.DecodeError:
+        return _Result(error=f"Slurm job {task.id} gave no result")
