@@ -1,4 +1,4 @@
-"""A pipeline runs an `infra` attempt again. The retry is a new attempt, whose id names the first."""
+"""A pipeline runs an `infra` attempt again. The retry is a new attempt, named after the first."""
 
 import re
 from collections.abc import Collection

@@ -6,11 +6,12 @@ steps:
     agents:
       queue: default
     command: |
+      rm -rf nightowl-ci/tool
       if command -v uv >/dev/null; then
-        uv venv --quiet --clear --python '>=3.11' nightowl-ci/tool &&
+        uv venv --quiet --python '>=3.11' nightowl-ci/tool &&
           uv pip install --quiet --python nightowl-ci/tool .
       else
-        python3 -m venv --clear nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
+        python3 -m venv nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
       fi || exit 3
       exec nightowl-ci/tool/bin/nightowl pipeline plan
     timeout_in_minutes: 30
@@ -29,17 +30,18 @@ steps:
       - nightowl-ci/plan/**/*
     env:
       NIGHTOWL_RESOLVED_COMMIT: ${NIGHTOWL_RESOLVED_COMMIT-}
-  - label: l4 %N/%t
+  - label: l4 %N
     key: nightowl-lane-l4
     depends_on: nightowl-plan
     agents:
       queue: gpu_4_queue
     command: |
+      rm -rf nightowl-ci/tool
       if command -v uv >/dev/null; then
-        uv venv --quiet --clear --python '>=3.11' nightowl-ci/tool &&
+        uv venv --quiet --python '>=3.11' nightowl-ci/tool &&
           uv pip install --quiet --python nightowl-ci/tool .
       else
-        python3 -m venv --clear nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
+        python3 -m venv nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
       fi || exit 3
       exec nightowl-ci/tool/bin/nightowl pipeline lane --lane l4 --shard="$$BUILDKITE_PARALLEL_JOB"
     parallelism: 2
@@ -82,11 +84,12 @@ steps:
     agents:
       queue: a100_queue
     command: |
+      rm -rf nightowl-ci/tool
       if command -v uv >/dev/null; then
-        uv venv --quiet --clear --python '>=3.11' nightowl-ci/tool &&
+        uv venv --quiet --python '>=3.11' nightowl-ci/tool &&
           uv pip install --quiet --python nightowl-ci/tool .
       else
-        python3 -m venv --clear nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
+        python3 -m venv nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
       fi || exit 3
       exec nightowl-ci/tool/bin/nightowl pipeline lane --lane a100
     timeout_in_minutes: 240
@@ -127,11 +130,12 @@ steps:
     agents:
       queue: amd_mi300_2
     command: |
+      rm -rf nightowl-ci/tool
       if command -v uv >/dev/null; then
-        uv venv --quiet --clear --python '>=3.11' nightowl-ci/tool &&
+        uv venv --quiet --python '>=3.11' nightowl-ci/tool &&
           uv pip install --quiet --python nightowl-ci/tool .
       else
-        python3 -m venv --clear nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
+        python3 -m venv nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
       fi || exit 3
       exec nightowl-ci/tool/bin/nightowl pipeline lane --lane mi300
     timeout_in_minutes: 240
@@ -175,11 +179,12 @@ steps:
     agents:
       queue: wsl-rocm
     command: |
+      rm -rf nightowl-ci/tool
       if command -v uv >/dev/null; then
-        uv venv --quiet --clear --python '>=3.11' nightowl-ci/tool &&
+        uv venv --quiet --python '>=3.11' nightowl-ci/tool &&
           uv pip install --quiet --python nightowl-ci/tool .
       else
-        python3 -m venv --clear nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
+        python3 -m venv nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
       fi || exit 3
       exec nightowl-ci/tool/bin/nightowl pipeline lane --lane wsl-rocm
     timeout_in_minutes: 240
@@ -204,11 +209,12 @@ steps:
     agents:
       queue: default
     command: |
+      rm -rf nightowl-ci/tool
       if command -v uv >/dev/null; then
-        uv venv --quiet --clear --python '>=3.11' nightowl-ci/tool &&
+        uv venv --quiet --python '>=3.11' nightowl-ci/tool &&
           uv pip install --quiet --python nightowl-ci/tool .
       else
-        python3 -m venv --clear nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
+        python3 -m venv nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
       fi || exit 3
       exec nightowl-ci/tool/bin/nightowl pipeline lane --lane cpu
     timeout_in_minutes: 60
@@ -232,11 +238,12 @@ steps:
     agents:
       queue: default
     command: |
+      rm -rf nightowl-ci/tool
       if command -v uv >/dev/null; then
-        uv venv --quiet --clear --python '>=3.11' nightowl-ci/tool &&
+        uv venv --quiet --python '>=3.11' nightowl-ci/tool &&
           uv pip install --quiet --python nightowl-ci/tool .
       else
-        python3 -m venv --clear nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
+        python3 -m venv nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
       fi || exit 3
       nightowl-ci/tool/bin/nightowl pipeline wait || true
       exec nightowl-ci/tool/bin/nightowl pipeline report

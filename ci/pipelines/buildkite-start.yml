@@ -6,11 +6,12 @@ steps:
     agents:
       queue: default
     command: |
+      rm -rf nightowl-ci/tool
       if command -v uv >/dev/null; then
-        uv venv --quiet --clear --python '>=3.11' nightowl-ci/tool &&
+        uv venv --quiet --python '>=3.11' nightowl-ci/tool &&
           uv pip install --quiet --python nightowl-ci/tool .
       else
-        python3 -m venv --clear nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
+        python3 -m venv nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
       fi || exit 3
       NIGHTOWL_RESOLVED_COMMIT=$$(nightowl-ci/tool/bin/nightowl pipeline commit)
       export NIGHTOWL_RESOLVED_COMMIT

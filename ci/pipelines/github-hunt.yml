@@ -25,14 +25,13 @@ name: Nightowl hunt
         description: The good commit of a bisect, or the one before in a compare
         type: string
       runs:
-        description: The attempts of a repro, or the budget of a bisect
+        description: The attempts of a repro, or the budget of a bisect or compare
         type: string
 permissions:
   contents: read
 jobs:
   plan:
-    runs-on:
-      - ubuntu-latest
+    runs-on: ${{ fromJSON(vars.NIGHTOWL_RUNS_ON || '["ubuntu-latest"]') }}
     timeout-minutes: 30
     outputs:
       commit: ${{ steps.plan.outputs.commit }}
@@ -43,11 +42,12 @@ jobs:
           persist-credentials: true
       - name: Install Nightowl
         run: |
+          rm -rf nightowl-ci/tool
           if command -v uv >/dev/null; then
-            uv venv --quiet --clear --python '>=3.11' nightowl-ci/tool &&
+            uv venv --quiet --python '>=3.11' nightowl-ci/tool &&
               uv pip install --quiet --python nightowl-ci/tool .
           else
-            python3 -m venv --clear nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
+            python3 -m venv nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
           fi || exit 3
       - id: plan
         name: Plan
@@ -68,9 +68,7 @@ jobs:
   nightowl-lane-l4:
     if: contains(fromJSON(needs.plan.outputs.lanes), 'l4')
     needs: plan
-    runs-on:
-      - self-hosted
-      - l4
+    runs-on: ${{ fromJSON(vars.NIGHTOWL_RUNS_ON_L4 || '["self-hosted", "l4"]') }}
     timeout-minutes: 240
     strategy:
       fail-fast: false
@@ -88,11 +86,12 @@ jobs:
           persist-credentials: false
       - name: Install Nightowl
         run: |
+          rm -rf nightowl-ci/tool
           if command -v uv >/dev/null; then
-            uv venv --quiet --clear --python '>=3.11' nightowl-ci/tool &&
+            uv venv --quiet --python '>=3.11' nightowl-ci/tool &&
               uv pip install --quiet --python nightowl-ci/tool .
           else
-            python3 -m venv --clear nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
+            python3 -m venv nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
           fi || exit 3
       - uses: actions/download-artifact@v4
         with:
@@ -117,9 +116,7 @@ jobs:
   nightowl-lane-a100:
     if: contains(fromJSON(needs.plan.outputs.lanes), 'a100')
     needs: plan
-    runs-on:
-      - self-hosted
-      - a100
+    runs-on: ${{ fromJSON(vars.NIGHTOWL_RUNS_ON_A100 || '["self-hosted", "a100"]') }}
     timeout-minutes: 240
     strategy:
       fail-fast: false
@@ -137,11 +134,12 @@ jobs:
           persist-credentials: false
       - name: Install Nightowl
         run: |
+          rm -rf nightowl-ci/tool
           if command -v uv >/dev/null; then
-            uv venv --quiet --clear --python '>=3.11' nightowl-ci/tool &&
+            uv venv --quiet --python '>=3.11' nightowl-ci/tool &&
               uv pip install --quiet --python nightowl-ci/tool .
           else
-            python3 -m venv --clear nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
+            python3 -m venv nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
           fi || exit 3
       - uses: actions/download-artifact@v4
         with:
@@ -166,9 +164,7 @@ jobs:
   nightowl-lane-mi300:
     if: contains(fromJSON(needs.plan.outputs.lanes), 'mi300')
     needs: plan
-    runs-on:
-      - self-hosted
-      - mi300
+    runs-on: ${{ fromJSON(vars.NIGHTOWL_RUNS_ON_MI300 || '["self-hosted", "mi300"]') }}
     timeout-minutes: 240
     strategy:
       fail-fast: false
@@ -186,11 +182,12 @@ jobs:
           persist-credentials: false
       - name: Install Nightowl
         run: |
+          rm -rf nightowl-ci/tool
           if command -v uv >/dev/null; then
-            uv venv --quiet --clear --python '>=3.11' nightowl-ci/tool &&
+            uv venv --quiet --python '>=3.11' nightowl-ci/tool &&
               uv pip install --quiet --python nightowl-ci/tool .
           else
-            python3 -m venv --clear nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
+            python3 -m venv nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
           fi || exit 3
       - uses: actions/download-artifact@v4
         with:
@@ -215,9 +212,7 @@ jobs:
   nightowl-lane-wsl-rocm:
     if: contains(fromJSON(needs.plan.outputs.lanes), 'wsl-rocm')
     needs: plan
-    runs-on:
-      - self-hosted
-      - wsl-rocm
+    runs-on: ${{ fromJSON(vars.NIGHTOWL_RUNS_ON_WSL_ROCM || '["self-hosted", "wsl-rocm"]') }}
     timeout-minutes: 240
     strategy:
       fail-fast: false
@@ -230,11 +225,12 @@ jobs:
           persist-credentials: false
       - name: Install Nightowl
         run: |
+          rm -rf nightowl-ci/tool
           if command -v uv >/dev/null; then
-            uv venv --quiet --clear --python '>=3.11' nightowl-ci/tool &&
+            uv venv --quiet --python '>=3.11' nightowl-ci/tool &&
               uv pip install --quiet --python nightowl-ci/tool .
           else
-            python3 -m venv --clear nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
+            python3 -m venv nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
           fi || exit 3
       - uses: actions/download-artifact@v4
         with:
@@ -259,8 +255,7 @@ jobs:
   nightowl-lane-cpu:
     if: contains(fromJSON(needs.plan.outputs.lanes), 'cpu')
     needs: plan
-    runs-on:
-      - ubuntu-latest
+    runs-on: ${{ fromJSON(vars.NIGHTOWL_RUNS_ON_CPU || '["ubuntu-latest"]') }}
     timeout-minutes: 60
     strategy:
       fail-fast: false
@@ -273,11 +268,12 @@ jobs:
           persist-credentials: false
       - name: Install Nightowl
         run: |
+          rm -rf nightowl-ci/tool
           if command -v uv >/dev/null; then
-            uv venv --quiet --clear --python '>=3.11' nightowl-ci/tool &&
+            uv venv --quiet --python '>=3.11' nightowl-ci/tool &&
               uv pip install --quiet --python nightowl-ci/tool .
           else
-            python3 -m venv --clear nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
+            python3 -m venv nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
           fi || exit 3
       - uses: actions/download-artifact@v4
         with:
@@ -301,8 +297,7 @@ jobs:
             !nightowl-ci/results/*/index.sqlite*
   report:
     needs: plan
-    runs-on:
-      - ubuntu-latest
+    runs-on: ${{ fromJSON(vars.NIGHTOWL_RUNS_ON || '["ubuntu-latest"]') }}
     timeout-minutes: 355
     permissions:
       contents: write
@@ -313,11 +308,12 @@ jobs:
           persist-credentials: true
       - name: Install Nightowl
         run: |
+          rm -rf nightowl-ci/tool
           if command -v uv >/dev/null; then
-            uv venv --quiet --clear --python '>=3.11' nightowl-ci/tool &&
+            uv venv --quiet --python '>=3.11' nightowl-ci/tool &&
               uv pip install --quiet --python nightowl-ci/tool .
           else
-            python3 -m venv --clear nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
+            python3 -m venv nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
           fi || exit 3
       - uses: actions/download-artifact@v4
         with:

@@ -13,8 +13,7 @@ permissions:
   contents: read
 jobs:
   plan:
-    runs-on:
-      - ubuntu-latest
+    runs-on: ${{ fromJSON(vars.NIGHTOWL_RUNS_ON || '["ubuntu-latest"]') }}
     timeout-minutes: 30
     outputs:
       commit: ${{ steps.plan.outputs.commit }}
@@ -25,11 +24,12 @@ jobs:
           persist-credentials: true
       - name: Install Nightowl
         run: |
+          rm -rf nightowl-ci/tool
           if command -v uv >/dev/null; then
-            uv venv --quiet --clear --python '>=3.11' nightowl-ci/tool &&
+            uv venv --quiet --python '>=3.11' nightowl-ci/tool &&
               uv pip install --quiet --python nightowl-ci/tool .
           else
-            python3 -m venv --clear nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
+            python3 -m venv nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
           fi || exit 3
       - id: plan
         name: Plan
@@ -44,9 +44,7 @@ jobs:
           overwrite: true
   nightowl-lane-l4:
     needs: plan
-    runs-on:
-      - self-hosted
-      - l4
+    runs-on: ${{ fromJSON(vars.NIGHTOWL_RUNS_ON_L4 || '["self-hosted", "l4"]') }}
     timeout-minutes: 240
     strategy:
       fail-fast: false
@@ -65,11 +63,12 @@ jobs:
           persist-credentials: false
       - name: Install Nightowl
         run: |
+          rm -rf nightowl-ci/tool
           if command -v uv >/dev/null; then
-            uv venv --quiet --clear --python '>=3.11' nightowl-ci/tool &&
+            uv venv --quiet --python '>=3.11' nightowl-ci/tool &&
               uv pip install --quiet --python nightowl-ci/tool .
           else
-            python3 -m venv --clear nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
+            python3 -m venv nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
           fi || exit 3
       - uses: actions/download-artifact@v4
         with:
@@ -93,9 +92,7 @@ jobs:
             !nightowl-ci/results/*/index.sqlite*
   nightowl-lane-a100:
     needs: plan
-    runs-on:
-      - self-hosted
-      - a100
+    runs-on: ${{ fromJSON(vars.NIGHTOWL_RUNS_ON_A100 || '["self-hosted", "a100"]') }}
     timeout-minutes: 240
     strategy:
       fail-fast: false
@@ -113,11 +110,12 @@ jobs:
           persist-credentials: false
       - name: Install Nightowl
         run: |
+          rm -rf nightowl-ci/tool
           if command -v uv >/dev/null; then
-            uv venv --quiet --clear --python '>=3.11' nightowl-ci/tool &&
+            uv venv --quiet --python '>=3.11' nightowl-ci/tool &&
               uv pip install --quiet --python nightowl-ci/tool .
           else
-            python3 -m venv --clear nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
+            python3 -m venv nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
           fi || exit 3
       - uses: actions/download-artifact@v4
         with:
@@ -141,9 +139,7 @@ jobs:
             !nightowl-ci/results/*/index.sqlite*
   nightowl-lane-mi300:
     needs: plan
-    runs-on:
-      - self-hosted
-      - mi300
+    runs-on: ${{ fromJSON(vars.NIGHTOWL_RUNS_ON_MI300 || '["self-hosted", "mi300"]') }}
     timeout-minutes: 240
     strategy:
       fail-fast: false
@@ -161,11 +157,12 @@ jobs:
           persist-credentials: false
       - name: Install Nightowl
         run: |
+          rm -rf nightowl-ci/tool
           if command -v uv >/dev/null; then
-            uv venv --quiet --clear --python '>=3.11' nightowl-ci/tool &&
+            uv venv --quiet --python '>=3.11' nightowl-ci/tool &&
               uv pip install --quiet --python nightowl-ci/tool .
           else
-            python3 -m venv --clear nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
+            python3 -m venv nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
           fi || exit 3
       - uses: actions/download-artifact@v4
         with:
@@ -189,9 +186,7 @@ jobs:
             !nightowl-ci/results/*/index.sqlite*
   nightowl-lane-wsl-rocm:
     needs: plan
-    runs-on:
-      - self-hosted
-      - wsl-rocm
+    runs-on: ${{ fromJSON(vars.NIGHTOWL_RUNS_ON_WSL_ROCM || '["self-hosted", "wsl-rocm"]') }}
     timeout-minutes: 240
     strategy:
       fail-fast: false
@@ -204,11 +199,12 @@ jobs:
           persist-credentials: false
       - name: Install Nightowl
         run: |
+          rm -rf nightowl-ci/tool
           if command -v uv >/dev/null; then
-            uv venv --quiet --clear --python '>=3.11' nightowl-ci/tool &&
+            uv venv --quiet --python '>=3.11' nightowl-ci/tool &&
               uv pip install --quiet --python nightowl-ci/tool .
           else
-            python3 -m venv --clear nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
+            python3 -m venv nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
           fi || exit 3
       - uses: actions/download-artifact@v4
         with:
@@ -232,8 +228,7 @@ jobs:
             !nightowl-ci/results/*/index.sqlite*
   nightowl-lane-cpu:
     needs: plan
-    runs-on:
-      - ubuntu-latest
+    runs-on: ${{ fromJSON(vars.NIGHTOWL_RUNS_ON_CPU || '["ubuntu-latest"]') }}
     timeout-minutes: 60
     strategy:
       fail-fast: false
@@ -246,11 +241,12 @@ jobs:
           persist-credentials: false
       - name: Install Nightowl
         run: |
+          rm -rf nightowl-ci/tool
           if command -v uv >/dev/null; then
-            uv venv --quiet --clear --python '>=3.11' nightowl-ci/tool &&
+            uv venv --quiet --python '>=3.11' nightowl-ci/tool &&
               uv pip install --quiet --python nightowl-ci/tool .
           else
-            python3 -m venv --clear nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
+            python3 -m venv nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
           fi || exit 3
       - uses: actions/download-artifact@v4
         with:
@@ -274,8 +270,7 @@ jobs:
             !nightowl-ci/results/*/index.sqlite*
   report:
     needs: plan
-    runs-on:
-      - ubuntu-latest
+    runs-on: ${{ fromJSON(vars.NIGHTOWL_RUNS_ON || '["ubuntu-latest"]') }}
     timeout-minutes: 355
     permissions:
       contents: write
@@ -286,11 +281,12 @@ jobs:
           persist-credentials: true
       - name: Install Nightowl
         run: |
+          rm -rf nightowl-ci/tool
           if command -v uv >/dev/null; then
-            uv venv --quiet --clear --python '>=3.11' nightowl-ci/tool &&
+            uv venv --quiet --python '>=3.11' nightowl-ci/tool &&
               uv pip install --quiet --python nightowl-ci/tool .
           else
-            python3 -m venv --clear nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
+            python3 -m venv nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
           fi || exit 3
       - uses: actions/download-artifact@v4
         with:

@@ -93,7 +93,7 @@ def _lane_step(matrix: Matrix, lane: str, shards: int) -> Node:
     shard = ['--shard="$BUILDKITE_PARALLEL_JOB"'] if shards > 1 else []
     call = scripts.step(matrix, "lane", f"--lane {quote(lane)}", *shard)
     step: Node = {
-        "label": f"{lane} %N/%t" if shards > 1 else lane,
+        "label": f"{lane} %N" if shards > 1 else lane,
         "key": step_key(lane),
         "depends_on": _PLAN_KEY,
         "agents": {"queue": ci.queue or (matrix.settings.ci.queue if is_cpu else slug(lane))},

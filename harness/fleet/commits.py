@@ -7,11 +7,14 @@ from datetime import timedelta
 from pathlib import Path
 
 from flaky_tracker.records import now
+from harness.engine import sources
 from harness.fleet.build_plan import WORK
 from harness.hunt.git import GitError, Repository, git
+from harness.matrix import Matrix
 from harness.matrix.ci_keys import CiKeys
 from nightowl_base.errors import InfraError, InputError
 
+_COMMITS_TO_TRY = 64  # about a day of vLLM's
 _REVISION = re.compile(r"\w[\w./+~^-]{0,199}", re.ASCII)
 # Never ask for a password, and give up on a transfer that has stalled for a minute.
 _UNATTENDED = {
@@ -61,10 +64,13 @@ def find_commit(repository: Repository, revision: str) -> str:
     return repository.resolve("FETCH_HEAD", "the fetched")
 
 
-def resolve(ci: CiKeys, repository: Repository, revision: str | None) -> Resolved:
-    """That revision, else the branch's newest commit that is old enough to have been built."""
+def resolve(matrix: Matrix, repository: Repository, revision: str | None) -> Resolved:
+    """That revision, else the branch's newest commit that has been built."""
+    ci = matrix.settings.ci
     tip = repository.resolve("HEAD" if ci.repo is None else ci.branch, "ci.branch")
-    commit = find_commit(repository, revision) if revision else _old_enough(ci, repository, tip)
+    commit = (
+        find_commit(repository, revision) if revision else _newest_built(matrix, repository, tip)
+    )
     tags = git(repository.top, "tag", "--points-at", commit).split()
     if not repository.is_ancestor(commit, tip):
         # Any other name than the tracked branch's keeps it out of states.
@@ -72,13 +78,25 @@ def resolve(ci: CiKeys, repository: Repository, revision: str | None) -> Resolve
     return Resolved(commit, tags, ci.branch if ci.repo else None)
 
 
-def _old_enough(ci: CiKeys, repository: Repository, tip: str) -> str:
-    if not ci.min_commit_age_minutes:
-        return tip
-    latest = now() - timedelta(minutes=ci.min_commit_age_minutes)
-    walk = ("rev-list", "-1", "--first-parent", f"--min-age={int(latest.timestamp())}")
-    if commit := git(repository.top, *walk, tip, "--").strip():
+def _newest_built(matrix: Matrix, repository: Repository, tip: str) -> str:
+    """Only the default CUDA wheel exists for every commit, so it looks for the lanes' own."""
+    minutes = matrix.settings.ci.min_commit_age_minutes
+    latest = now() - timedelta(minutes=minutes)
+    walk = ["rev-list", f"-{_COMMITS_TO_TRY}", "--first-parent"]
+    walk += [f"--min-age={int(latest.timestamp())}"] if minutes else []
+    commits = git(repository.top, *walk, tip, "--").split()
+    if not commits:
+        raise InputError(
+            f"no commit is older than min_commit_age_minutes, {minutes:g}", matrix.path
+        )
+    vendors = {lane.vendor for lane in matrix.lanes.values() if lane.ci.wheel and lane.ci.nightly}
+    for commit in commits:
+        try:
+            for vendor in sorted(vendors):
+                sources.makers_index(vendor, commit)
+        except sources.NoWheelError:
+            continue
+        except InfraError:
+            break
         return commit
-    raise InputError(
-        f"no commit is older than min_commit_age_minutes, {ci.min_commit_age_minutes:g}"
-    )
+    return commits[0]  # the other lanes can still run, and these record why they cannot

@@ -84,9 +84,10 @@ def gather(matrix: Matrix, plan: BuildPlan, service: Service) -> Gathered:
     problems += [f"A result could not be read: {error}" for error in _merge(home)]
     summary, status = "", 3
     with noting("The report could not be written"):
-        summary, status = (
-            hunt_summary(plan, plan.hunt) if plan.hunt else _report(matrix, plan, home)
-        )
+        if plan.hunt:
+            summary, status = hunt_summary(plan, plan.hunt, matrix, home)
+        else:
+            summary, status = _report(matrix, plan, home)
     for attempt in _hidden_failures():
         status = 1
         problems.append(

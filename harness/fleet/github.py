@@ -1,5 +1,6 @@
 """GitHub Actions' workflows. No expression stands in a script: values reach it as variables."""
 
+import json
 from collections.abc import Mapping
 
 from harness.fleet import hunt_inputs, scripts
@@ -56,7 +57,7 @@ def _workflow(
 def _plan_job(matrix: Matrix, typed: Mapping[str, str], *options: str) -> Node:
     variables = {**typed, **_secrets(matrix)}
     return {
-        "runs-on": matrix.settings.ci.runs_on,
+        "runs-on": _runner("NIGHTOWL_RUNS_ON", matrix.settings.ci.runs_on),
         "timeout-minutes": scripts.PLAN_MINUTES,
         "outputs": {name: f"${{{{ steps.plan.outputs.{name} }}}}" for name in ("commit", "lanes")},
         "steps": [
@@ -70,6 +71,7 @@ def _plan_job(matrix: Matrix, typed: Mapping[str, str], *options: str) -> Node:
 def _lane_job(matrix: Matrix, lane: str, shards: int) -> Node:
     ci, is_cpu = matrix.lanes[lane].ci, matrix.vendor_of(lane) == "cpu"
     default_runner = matrix.settings.ci.runs_on if is_cpu else ["self-hosted", slug(lane)]
+    runner_variable = f"NIGHTOWL_RUNS_ON_{slug(lane).upper().replace('-', '_')}"
     artifact = f"nightowl-results-{shard_name(lane, '${{ matrix.shard }}')}"
     variables = {"SHARD": "${{ matrix.shard }}", **_secrets(matrix)}
     results = {
@@ -78,7 +80,7 @@ def _lane_job(matrix: Matrix, lane: str, shards: int) -> Node:
     }
     return {
         "needs": "plan",
-        "runs-on": ci.runs_on or default_runner,
+        "runs-on": _runner(runner_variable, ci.runs_on or default_runner),
         "timeout-minutes": ci.timeout_minutes,
         "strategy": {"fail-fast": False, "matrix": {"shard": list(range(shards))}},
         **({"container": _container(matrix, lane, ci.image)} if ci.image else {}),
@@ -100,7 +102,7 @@ def _report_job(matrix: Matrix) -> Node:
     is_in_git = not matrix.settings.ci.history.store
     return {
         "needs": "plan",
-        "runs-on": matrix.settings.ci.runs_on,
+        "runs-on": _runner("NIGHTOWL_RUNS_ON", matrix.settings.ci.runs_on),
         "timeout-minutes": scripts.report_minutes(matrix),
         "permissions": {"contents": "write" if is_in_git else "read", "actions": "write"},
         "steps": [
@@ -116,6 +118,11 @@ def _report_job(matrix: Matrix) -> Node:
             },
         ],
     }
+
+
+def _runner(variable: str, labels: list[str]) -> str:
+    """A variable of the repository can move the job to other runners, without a commit."""
+    return f"${{{{ fromJSON(vars.{variable} || '{json.dumps(labels)}') }}}}"
 
 
 def _container(matrix: Matrix, lane: str, image: str) -> Node:

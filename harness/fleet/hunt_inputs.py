@@ -17,7 +17,7 @@ DESCRIPTIONS = {
     "lanes": "Lanes, separated by commas; without any, all of the check's",
     "commit": "The commit to repro, the bad one, or the one after; without one, the newest",
     "before": "The good commit of a bisect, or the one before in a compare",
-    "runs": "The attempts of a repro, or the budget of a bisect",
+    "runs": "The attempts of a repro, or the budget of a bisect or compare",
 }
 
 
@@ -50,8 +50,6 @@ def read_inputs(matrix: Matrix, environment: Mapping[str, str]) -> HuntInputs:
     if bool(typed["before"]) == (kind == "repro"):
         need = "takes one commit, in " + variable("commit") if kind == "repro" else "needs one"
         raise wrong("before", f", but a {kind} {need}")
-    if runs and kind == "compare":
-        raise wrong("runs", ", but a compare takes no number of runs")
     if runs and not (re.fullmatch(r"[0-9]{1,9}", runs) and 1 <= int(runs) <= MAX_REPEAT):
         raise wrong("runs", f"; give a whole number from 1 to {MAX_REPEAT}")
 

@@ -5,9 +5,11 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping
 from datetime import datetime
+from pathlib import Path
 
 import msgspec
 
+from flaky_tracker.home import Home
 from flaky_tracker.records import now
 from flaky_tracker.report.text import markdown_block, markdown_text
 from harness.engine.process import describe_exit
@@ -16,6 +18,7 @@ from harness.fleet.commits import engine_repository, find_commit
 from harness.fleet.lane import lane_environment, lane_job
 from harness.matrix import Matrix
 from harness.preparation import Preparer
+from nightowl_base.errors import InputError
 
 # `-P` keeps the checkout, which may have a `harness` of its own, off the path.
 NIGHTOWL = (sys.executable, "-P", "-m", "harness")
@@ -42,8 +45,7 @@ def run_hunt(
         command += _repro_options(matrix, plan, hunt, lane, tell)
     else:
         command += _range_options(matrix, plan, hunt)
-    if hunt.kind != "compare":
-        command += ["--max-time", f"{_seconds_left(matrix, plan, lane) * _SHARE_OF_TIME:.1f}"]
+    command += ["--max-time", f"{_seconds_left(matrix, plan, lane) * _SHARE_OF_TIME:.1f}"]
     variables = lane_environment(matrix, plan, lane)
     if plan.branch:  # hunts record the job's branch, which must be the engine's here
         variables |= {"BUILDKITE_BRANCH": plan.branch, "GITHUB_HEAD_REF": plan.branch}
@@ -60,16 +62,30 @@ def run_hunt(
     return answer
 
 
-def hunt_summary(plan: BuildPlan, hunt: HuntRequest) -> tuple[str, int]:
+def hunt_summary(plan: BuildPlan, hunt: HuntRequest, matrix: Matrix, home: Home) -> tuple[str, int]:
     """As Markdown, with the exit status of the worst lane. A silent lane makes that 3."""
-    paths = RESULTS.glob("*/answers/*.json")
-    answers = [msgspec.json.decode(path.read_bytes(), type=LaneAnswer) for path in paths]
-    latest = {answer.lane: answer for answer in sorted(answers, key=lambda a: a.ended_at)}
+    answers = sorted(map(_read_answer, RESULTS.glob("*/answers/*.json")), key=lambda a: a.ended_at)
+    latest = {answer.lane: answer for answer in answers}
     commits = "..".join(commit[:12] for commit in (hunt.before, plan.commit) if commit)
-    parts = [f"## {hunt.kind} {markdown_text(hunt.check or '')} at {commits}"]
+    parts = [f"## {hunt.kind} {markdown_text(hunt.check or 'all checks')} at {commits}"]
+    table = _one_table(plan, hunt, matrix, home) if hunt.kind == "compare" else ""
     for lane in plan.shards:
-        parts += [f"### {markdown_text(lane)}", _describe(latest.get(lane))]
-    return "\n\n".join(parts) + "\n", _worst(plan, latest)
+        if not (table and lane in latest and latest[lane].text.strip()):
+            parts += [f"### {markdown_text(lane)}", _describe(latest.get(lane))]
+    return "\n\n".join(filter(None, [*parts, table])) + "\n", _worst(plan, latest)
+
+
+def _one_table(plan: BuildPlan, hunt: HuntRequest, matrix: Matrix, home: Home) -> str:
+    command = [*NIGHTOWL, "compare", "--merge", f"--before={hunt.before}", f"--after={plan.commit}"]
+    command += [f"--home={home.folder}", f"--matrix={matrix.path}", *filter(None, [hunt.check])]
+    return subprocess.run(command, stdout=subprocess.PIPE).stdout.decode(errors="replace").strip()
+
+
+def _read_answer(path: Path) -> LaneAnswer:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=LaneAnswer)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"is not a lane's answer: {error}", path) from None
 
 
 def _describe(answer: LaneAnswer | None) -> str:
@@ -106,11 +122,7 @@ def _range_options(matrix: Matrix, plan: BuildPlan, hunt: HuntRequest) -> list[s
         options += [name, find_commit(repository, commit)]
     keys = matrix.settings.hunt
     if not (keys and (keys.build or keys.build_from)):
-        options += ["--build-from", "wheel"]  # the only way that also changes the kernels
-    elif keys.build:
-        options += ["--build", keys.build]
-    else:
-        options += ["--build-from", keys.build_from or ""]
+        options += ["--build-from", "wheel"]  # which, unlike the default, has the commit's kernels
     return [*options, *(["--max-runs", str(hunt.runs)] if hunt.runs else [])]
 
 

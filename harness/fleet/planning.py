@@ -36,7 +36,7 @@ def plan_night(
 ) -> BuildPlan:
     """It also writes a bundle in which all is due, so that a silent lane is `missing`."""
     ci, history = matrix.settings.ci, Home.locate(HISTORY)
-    resolved = resolve(ci, engine_repository(ci), revision)
+    resolved = resolve(matrix, engine_repository(ci), revision)
     counts = shard_counts(matrix)
     if max(counts.values(), default=1) > 1:
         try:
@@ -76,7 +76,7 @@ def plan_hunt(matrix: Matrix, environment: Mapping[str, str], run_id: str) -> Bu
         before=find_commit(repository, inputs.before) if inputs.before else None,
         runs=inputs.runs,
     )
-    resolved = resolve(ci, repository, inputs.commit)
+    resolved = resolve(matrix, repository, inputs.commit)
     if request.kind == "bisect" and request.before:
         repository.candidates(request.before, resolved.commit)  # refuses a range that is none
     return _begin(matrix, run_id, resolved, {lane: [[]] for lane in inputs.lanes}, request)

@@ -29,11 +29,12 @@ def install(matrix: Matrix) -> str:
     """Into an environment that stays off PATH, where it would hide the engine's Python."""
     source = quote(matrix.settings.ci.source)
     return (
+        f"rm -rf {_TOOL}\n"
         "if command -v uv >/dev/null; then\n"
-        f"  uv venv --quiet --clear --python '>=3.11' {_TOOL} &&\n"
+        f"  uv venv --quiet --python '>=3.11' {_TOOL} &&\n"
         f"    uv pip install --quiet --python {_TOOL} {source}\n"
         "else\n"
-        f"  python3 -m venv --clear {_TOOL} && {_TOOL}/bin/pip install --quiet {source}\n"
+        f"  python3 -m venv {_TOOL} && {_TOOL}/bin/pip install --quiet {source}\n"
         "fi || exit 3\n"
     )
 

@@ -87,8 +87,8 @@ def commit(
     from harness.fleet.commits import engine_repository, resolve
     from harness.matrix import load_matrix
 
-    ci = load_matrix(matrix).settings.ci
-    resolved = resolve(ci, engine_repository(ci), (revision or "").strip())
+    loaded = load_matrix(matrix)
+    resolved = resolve(loaded, engine_repository(loaded.settings.ci), (revision or "").strip())
     _answer(resolved, resolved.commit, as_json)
 
 
