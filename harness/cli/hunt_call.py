@@ -10,10 +10,11 @@ from pathlib import Path
 
 from flaky_tracker.home import Home
 from flaky_tracker.states.commit_order import known_repository
+from harness.cli.options import Place
 from harness.hunt.builds.recipe import Recipe
 from harness.hunt.git import Repository
 from harness.hunt.session import HuntOptions
-from harness.hunt.target import TargetOptions
+from harness.hunt.target import Target, TargetOptions
 from harness.matrix import load_matrix
 from nightowl_base.errors import InputError
 from nightowl_base.secrets import Masker
@@ -54,7 +55,7 @@ def target_options(
 
 def hunt_options(
     home: Path | None,
-    workers: int,
+    workers: int | None,
     max_runs: int | None,
     max_time: str | None,
     fresh: bool,
@@ -62,7 +63,26 @@ def hunt_options(
 ) -> HuntOptions:
     """For a hunt that the same call resumes."""
     call, seconds = this_call(pinned=pinned), seconds_in(max_time, "--max-time")
-    return HuntOptions(Home.locate(home), call, call, workers, max_runs, seconds, not fresh)
+    return HuntOptions(Home.locate(home), call, call, workers or 1, max_runs, seconds, not fresh)
+
+
+def placed(asked: TargetOptions, on: Place, recorded_lane: str | None = None) -> TargetOptions:
+    if on is Place.LOCAL:
+        return asked
+    from harness.fleet.slurm.hunts import on_a_cluster_lane
+
+    return on_a_cluster_lane(asked, recorded_lane)
+
+
+def with_place(
+    options: HuntOptions, target: Target, asked: TargetOptions, workers: int | None
+) -> HuntOptions:
+    """`asked` has been `placed`."""
+    if not asked.is_elsewhere:
+        return options
+    from harness.fleet.slurm.hunts import on_slurm
+
+    return on_slurm(options, target, asked, workers)
 
 
 def repository_and_recipe(

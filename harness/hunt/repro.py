@@ -142,11 +142,14 @@ def repro(
         goal = Goal(attempts=DEFAULT_ATTEMPTS)
     asked = {"goal": repr(goal), "commit": job.commit, "modified": job.modified}
     with open_session("repro", target, options, display, asked) as session:
-        if replayed:
+        if replayed and options.elsewhere:
+            session.save(trigger=replayed.id)
+        elif replayed:
             prepared = session.prepare(job)
             notes = differences(replayed, target, prepared, session.environment)
             if job.server:  # it takes long, and may not be worth the wait
                 display.tell("\n".join(notes))
             session.save(trigger=replayed.id, notes=[*session.hunt.notes, *notes])
         is_fixed = goal == Goal(attempts=goal.attempts) and not options.max_seconds
-        return session.pursue(Repro(job, goal), ahead=_AHEAD if is_fixed else 1)
+        ahead = goal.attempts if goal.attempts and options.elsewhere else _AHEAD  # one job array
+        return session.pursue(Repro(job, goal), ahead=ahead if is_fixed else 1)

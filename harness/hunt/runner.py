@@ -22,6 +22,8 @@ _WORTH_A_FLUSH_SECONDS = 1.0
 
 
 class Runner(Protocol):
+    inherited: int  # the runs that an earlier process left under way; `take` gives them first
+
     def submit(self, job: Job) -> None: ...
 
     def take(self) -> Attempt:
@@ -33,6 +35,8 @@ class Runner(Protocol):
 
 class ThreadRunner:
     """Each thread has its own worker, and so its own lease and its own warm engine."""
+
+    inherited = 0
 
     def __init__(self, threads: int, new_worker: Callable[[], Worker]) -> None:
         self._waiting: queue.SimpleQueue[tuple[Job, Future[Attempt]] | None] = queue.SimpleQueue()

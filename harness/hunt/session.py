@@ -34,6 +34,14 @@ _STATUS_SECONDS = 2.0
 _MOST_FAULTS = 100
 
 
+class Elsewhere(Protocol):
+    """Other hosts, on which a hunt's runs may outlive the process that began them."""
+
+    def has_runs_of(self, question: str) -> bool: ...
+
+    def runner(self, session: "Session") -> Runner: ...
+
+
 @dataclass(frozen=True)
 class HuntOptions:
     home: Home
@@ -43,6 +51,7 @@ class HuntOptions:
     max_runs: int | None = None  # None: as many as the question asks for
     max_seconds: float | None = None  # after which no further run is begun
     resume: bool = True  # continue the same question's hunt, if it stopped short
+    elsewhere: Elsewhere | None = None  # None: the runs are made on this host
 
 
 @dataclass(frozen=True)
@@ -111,7 +120,7 @@ class Session:
         """Whether it has been saved."""
         return self.hunt.updated_at > self.hunt.started_at
 
-    def pursue(self, question: Question, runner: Runner | None = None, ahead: int = 1) -> Answer:
+    def pursue(self, question: Question, ahead: int = 1) -> Answer:
         """Run what the question asks for, and store its answer. Ctrl-C gives an answer too.
 
         `ahead` jobs per worker are submitted, for a question whose runs do not depend on results.
@@ -120,10 +129,11 @@ class Session:
         if self._noted:
             self.display.tell(f"Resuming {self.hunt.id} after {counted(len(self._noted), 'run')}.")
         # The tables of an earlier answer would only make each further line of the file long.
-        stale = {"verdict": None, "sentence": "", "commits": [], "faults": [], "findings": []}
-        self.save(status="running", resume=self.options.resume_command, **stale)
+        self.hunt = replace(self.hunt, verdict=None, sentence="", commits=[], findings=[])
+        self.save(status="running", resume=self.options.resume_command)
         try:
-            with closing(runner or self._threads()) as running:
+            elsewhere = self.options.elsewhere
+            with closing(elsewhere.runner(self) if elsewhere else self._threads()) as running:
                 self._drive(question, running, self.options.workers * ahead)
         except KeyboardInterrupt:
             return self._conclude(question, interrupted=True)
@@ -134,6 +144,8 @@ class Session:
 
     def _drive(self, question: Question, runner: Runner, width: int) -> None:
         pending: deque[Job] = deque()
+        for _ in range(runner.inherited):
+            self._note(question, runner.take())
         while True:
             while len(pending) < width and self._may_begin(len(pending)):
                 if (job := question.next_job(pending)) is None:
@@ -143,13 +155,15 @@ class Session:
             # Begun runs are always awaited: to cut them off would keep the quick crashes only.
             if not pending:
                 return
-            attempt = runner.take()
+            self._note(question, runner.take())
             pending.popleft()
-            self._noted[attempt.id] = attempt
-            question.note(attempt)
-            if time.monotonic() >= self._status_due:
-                self._status_due = time.monotonic() + _STATUS_SECONDS
-                self.display.show(Event(self.hunt.kind, question.status()))
+
+    def _note(self, question: Question, attempt: Attempt) -> None:
+        self._noted[attempt.id] = attempt
+        question.note(attempt)
+        if time.monotonic() >= self._status_due:
+            self._status_due = time.monotonic() + _STATUS_SECONDS
+            self.display.show(Event(self.hunt.kind, question.status()))
 
     def _may_begin(self, pending: int) -> bool:
         within_runs = len(self._noted) + pending < (self.options.max_runs or math.inf)
@@ -223,7 +237,8 @@ def open_session(
             [recorded_environment(environment, environment), dict(asked)],
         ]
     )
-    hunt = _unfinished(kind, question, options) if options.resume else None
+    has_runs = options.elsewhere is not None and options.elsewhere.has_runs_of(question)
+    hunt = _unfinished(kind, question, options) if options.resume or has_runs else None
     if hunt is None:
         hunt = _begin(kind, question, target, options, repo)
     hunt = replace(hunt, command=options.command, max_runs=options.max_runs, notes=[*target.notes])
@@ -231,7 +246,11 @@ def open_session(
     with ExitStack() as cleanup:
         cleanup.callback(_discard_if_unused, session)
         cleanup.enter_context(session.bundle.running())
-        yield session
+        try:
+            yield session
+        except KeyboardInterrupt:  # before the first run, as during the first build
+            display.tell(f"Interrupted. Resume: {options.resume_command}")
+            raise
 
 
 def _unfinished(kind: Kind, question: str, options: HuntOptions) -> Hunt | None:

@@ -33,6 +33,7 @@ class TargetOptions:
     commit: str | None = None
     timeout_seconds: float | None = None
     warm: bool = False
+    is_elsewhere: bool = False  # it runs on other hosts, so this one's hardware does not matter
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ def matrix_if_usable(given: Path | None) -> Matrix:
 def lane_for(matrix: Matrix, options: TargetOptions) -> LaneChoice:
     """Without a matrix a lane is only a label, and no device is probed or leased."""
     if matrix.checks:
-        return lane_of_host(matrix, options.lane, options.engine)
+        return lane_of_host(matrix, options.lane, options.engine, trust=options.is_elsewhere)
     label = options.lane or os.environ.get("NIGHTOWL_LANE") or "cpu"
     return lane_of_host(matrix, label, options.engine, trust=True)
 

@@ -11,9 +11,12 @@ from harness.cli.options import (
     HUNT_PANEL,
     EngineOption,
     HomeOption,
+    JobsOption,
     JsonOption,
     LaneOption,
     MatrixOption,
+    OnOption,
+    Place,
 )
 from nightowl_base.errors import InputError
 
@@ -43,7 +46,8 @@ def bisect(
     signature: hunt.SignatureOption = None,
     max_runs: hunt.MaxRunsOption = None,
     max_time: hunt.MaxTimeOption = None,
-    workers: hunt.WorkersOption = 1,
+    workers: JobsOption = None,
+    on: OnOption = Place.LOCAL,
     warm: hunt.WarmOption = False,
     timeout: hunt.TimeoutOption = None,
     fresh: hunt.FreshOption = False,
@@ -55,7 +59,13 @@ def bisect(
     as_json: JsonOption = False,
 ) -> None:
     """Find the commit at which a failure rate rose, however rare the failure."""
-    from harness.cli.hunt_call import hunt_options, repository_and_recipe, target_options
+    from harness.cli.hunt_call import (
+        hunt_options,
+        placed,
+        repository_and_recipe,
+        target_options,
+        with_place,
+    )
     from harness.cli.hunt_view import conclude
     from harness.hunt import bisect as bisecting
     from harness.hunt.builds.recipe import Recipe
@@ -66,7 +76,10 @@ def bisect(
 
     if build_cost is not None and not 0 <= build_cost < math.inf:
         raise InputError(f"--build-cost is {build_cost:g}; give 0 or more runs")
+    if warm and on is Place.SLURM:
+        raise InputError("--warm cannot keep an engine between Slurm jobs; leave one of them out")
     asked = replace(target_options(target, name, matrix, lane, engine, timeout), warm=warm)
+    asked = placed(asked, on)
     found = find_target(asked, in_checkout=True)
     repository, recipe = repository_and_recipe(repo, Recipe(build, build_from, fresh), asked)
     ends = repository.resolve(good, "--good"), repository.resolve(bad, "--bad")
@@ -75,6 +88,7 @@ def bisect(
     )
     pinned = {"--good": ends[0], "--bad": ends[1]}
     options = hunt_options(home, workers, max_runs or DEFAULT_BUDGET, max_time, fresh, pinned)
+    options = with_place(options, found, asked, workers)
     with Display() as display:
         answer = bisecting.bisect(found, repository, request, options, display)
     conclude(answer, options.home, as_json=as_json)

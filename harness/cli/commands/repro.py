@@ -12,16 +12,18 @@ from harness.cli.hunt_options import (
     TargetArgument,
     TimeoutOption,
     WarmOption,
-    WorkersOption,
 )
 from harness.cli.options import (
     HUNT_PANEL,
     CommitOption,
     EngineOption,
     HomeOption,
+    JobsOption,
     JsonOption,
     LaneOption,
     MatrixOption,
+    OnOption,
+    Place,
 )
 from harness.cli.output import tell
 from nightowl_base.advice import repro_check_command
@@ -62,7 +64,8 @@ def repro(
     resume: Annotated[
         bool, typer.Option("--resume", help="Continue the same repro, if it was cut short.")
     ] = False,
-    workers: WorkersOption = 1,
+    workers: JobsOption = None,
+    on: OnOption = Place.LOCAL,
     warm: WarmOption = False,
     timeout: TimeoutOption = None,
     name: NameOption = None,
@@ -75,7 +78,7 @@ def repro(
 ) -> None:
     """Run a check or a command again and again, and give its failure rate."""
     from flaky_tracker.home import Home
-    from harness.cli.hunt_call import seconds_in, target_options, this_call
+    from harness.cli.hunt_call import placed, seconds_in, target_options, this_call, with_place
     from harness.cli.hunt_view import conclude
     from harness.hunt import repro as hunt
     from harness.hunt.replay import replay_target
@@ -96,11 +99,13 @@ def repro(
         home=located,
         command=this_call(add=which),
         resume_command=this_call(add=[*which, "--resume"]),
-        workers=workers,
+        workers=workers or 1,
         max_seconds=seconds_in(max_time, "--max-time"),
         resume=resume,
     )
+    wanted = placed(wanted, on, replayed.lane if replayed else None)
     found = replay_target(replayed, located, wanted) if replayed else find_target(wanted)
+    options = with_place(options, found, wanted, workers)
     goal = hunt.Goal(attempts, 1 if until_failure else None, precision)
     with Display() as display:
         answer = hunt.repro(found, goal, options, display, replayed)

@@ -9,9 +9,12 @@ from harness.cli.options import (
     HUNT_PANEL,
     EngineOption,
     HomeOption,
+    JobsOption,
     JsonOption,
     LaneOption,
     MatrixOption,
+    OnOption,
+    Place,
 )
 
 
@@ -32,7 +35,8 @@ def verify(
     signature: hunt.SignatureOption = None,
     max_runs: hunt.MaxRunsOption = None,
     max_time: hunt.MaxTimeOption = None,
-    workers: hunt.WorkersOption = 1,
+    workers: JobsOption = None,
+    on: OnOption = Place.LOCAL,
     timeout: hunt.TimeoutOption = None,
     fresh: hunt.FreshOption = False,
     name: hunt.NameOption = None,
@@ -43,7 +47,13 @@ def verify(
     as_json: JsonOption = False,
 ) -> None:
     """Tell a fix from luck, by running the commits before and after it in turn."""
-    from harness.cli.hunt_call import hunt_options, repository_and_recipe, target_options
+    from harness.cli.hunt_call import (
+        hunt_options,
+        placed,
+        repository_and_recipe,
+        target_options,
+        with_place,
+    )
     from harness.cli.hunt_view import conclude
     from harness.hunt import verify as verifying
     from harness.hunt.builds.recipe import Recipe
@@ -53,11 +63,13 @@ def verify(
     from harness.progress import Display
 
     asked = target_options(target, name, matrix, lane, engine, timeout)
+    asked = placed(asked, on)
     found = find_target(asked, in_checkout=True)
     repository, recipe = repository_and_recipe(repo, Recipe(build, build_from, fresh), asked)
     ends = repository.resolve(before, "--before"), repository.resolve(after, "--after")
     pinned = {"--before": ends[0], "--after": ends[1]}
     options = hunt_options(home, workers, max_runs or DEFAULT_BUDGET, max_time, fresh, pinned)
+    options = with_place(options, found, asked, workers)
     with Display() as display:
         answer = verifying.verify(
             found, repository, ends, recipe, wanted_fault(signature), options, display

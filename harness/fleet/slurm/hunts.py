@@ -2,7 +2,6 @@
 
 from collections import deque
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from flaky_tracker.home import Home
 from flaky_tracker.records import Attempt, new_attempt_id
@@ -36,10 +35,10 @@ def on_a_cluster_lane(asked: TargetOptions, recorded_lane: str | None = None) ->
 
 
 def on_slurm(
-    options: HuntOptions, target: Target, matrix_path: Path | None, at_a_time: int | None
+    options: HuntOptions, target: Target, asked: TargetOptions, at_a_time: int | None
 ) -> HuntOptions:
     """Raises InputError now for what the cluster does not have."""
-    matrix, lane = matrix_if_usable(matrix_path), target.job.lane
+    matrix, lane = matrix_if_usable(asked.matrix), target.job.lane
     resources = resources_for(matrix, {lane: [target.job]})[lane]
     workers = at_a_time or resources.keys.max_jobs
     return replace(options, workers=workers, elsewhere=_Cluster(options.home, matrix, resources))
@@ -68,7 +67,8 @@ class SlurmRunner:
         spool = Spool.of(session.options.home, session.hunt.id)
         self._hold = spool.hold(session.hunt.question)
         lanes = matrix.lanes if matrix.checks else {}
-        self._dispatch = Dispatch(session.bundle, Queue(spool, session.display), lanes)
+        self._queue = Queue(spool, session.display)
+        self._dispatch = Dispatch(session.bundle, self._queue, lanes)
         self._unsent: dict[str, Job] = {}
         self._awaited = deque(self._dispatch.adopt())
         self.inherited = len(self._awaited)
@@ -89,6 +89,8 @@ class SlurmRunner:
     def close(self) -> None:
         """What finished ahead of its turn stays out of the hunt: it is mostly quick crashes."""
         with self._hold:
+            if self._queue.is_out_of_reach:
+                return
             if not self._awaited:
                 self._dispatch.wait_for_the_end()
             self._dispatch.cancel()

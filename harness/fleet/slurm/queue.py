@@ -16,6 +16,7 @@ from harness.fleet.slurm.spool import Batch, Spool
 from harness.fleet.slurm.task import Task
 from harness.fleet.slurm.tools import JobRow, SlurmError
 from harness.progress import Display, Event
+from nightowl_base.errors import InputError
 from nightowl_base.wording import counted, duration
 
 # No word of the user's is in it: checks and their arguments travel in the parcel.
@@ -26,13 +27,14 @@ _SILENCE_SECONDS = 1800
 _CANCEL_SECONDS = 30
 
 
-class ControllerLostError(SlurmError):
-    """The jobs may well be running, and are left for a second call to pick up."""
-
-
 class Queue:
     def __init__(self, spool: Spool, display: Display) -> None:
+        if "\\" in str(spool.folder):  # which turns off the patterns in Slurm's file names
+            raise InputError(
+                "Slurm cannot write under a path with a backslash", spool.folder.parent
+            )
         self.spool = spool
+        self.is_out_of_reach = False  # then the jobs are left for a second call to pick up
         self._display = display
         self._open: list[Task] = []  # in the order of submission
         self._began = self._queried = self._answered = time.monotonic()
@@ -72,7 +74,13 @@ class Queue:
         folder, tasks = self.spool.folder / batch.name, self._follow(batch)
         withheld = parcel.pack((Path.cwd(), errands), secrets, folder)
         own = [f"--job-name={self.spool.job_name}", f"--array=0-{len(tasks) - 1}%{at_a_time}"]
-        own += [f"--chdir={folder}", "--output=%a.out", "--error=%a.out", "--open-mode=append"]
+        output = f"{str(folder).replace('%', '%%')}/%a.out"
+        own += [
+            f"--chdir={folder}",
+            f"--output={output}",
+            f"--error={output}",
+            "--open-mode=append",
+        ]
         try:
             batch.array = tools.sbatch([*options, *own, "--export=ALL"], _SCRIPT, withheld)
         except SlurmError as error:
@@ -133,7 +141,8 @@ class Queue:
             self._queried = time.monotonic()
             if self._queried - self._answered > _SILENCE_SECONDS:
                 again = "the jobs are left as they are, and the same call picks them up"
-                raise ControllerLostError(f"{error}; {again}") from None
+                self.is_out_of_reach = True
+                raise SlurmError(f"{error}; {again}") from None
             if was_answered:
                 self._display.tell(f"warning: {error}. The jobs are followed by their files.")
         else:
