@@ -1,7 +1,11 @@
 """What a check's page shows."""
 
 import shlex
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -12,6 +16,7 @@ from flaky_tracker.report.comparisons import Departures, Divergence, Flip, depar
 from flaky_tracker.report.findings import Findings
 from flaky_tracker.report.logs import Logs
 from flaky_tracker.report.metric_charts import MetricCharts, metric_charts
+from flaky_tracker.report.nights import Slot
 from flaky_tracker.report.rate_charts import rate_charts
 from flaky_tracker.report.text import figure
 from flaky_tracker.states.history import Cell
@@ -25,6 +30,9 @@ LISTED_ATTEMPTS = 5
 CHARTED_ATTEMPTS = 90
 MOST_CHARTED_RECORDS = 100_000
 _COMMAND_LABELS = ("Reproduce", "Bisect")
+_CHECKS_AT_ONCE = 100  # a query for each check would cost more than its page
+
+_Records = dict[Slot, list[Attempt]]
 
 
 @dataclass(frozen=True)
@@ -49,35 +57,57 @@ class CheckPage:
     divergences: list[Departures[Divergence]]
 
 
-def check_page(findings: Findings, store: Store, logs: Logs, check: str) -> CheckPage:
-    rows = findings.rows_by_check[check]
-    lanes = [(row, findings.cells[check, row.lane]) for row in rows]
+def check_pages(
+    findings: Findings, store: Store, logs: Logs, checks: Sequence[str]
+) -> Iterator[CheckPage]:
     keys = findings.history.columns.key
-    listed = {row.lane: list(store.records(_listed(findings, row, cell))) for row, cell in lanes}
-    depth = min(CHARTED_ATTEMPTS, max(LISTED_ATTEMPTS, MOST_CHARTED_RECORDS // len(findings.cells)))
-    measured = {
-        cell.lane: list(store.records(keys[max(cell.start, cell.end - depth) : cell.end].tolist()))
-        for _, cell in lanes
-        if any(attempt.metrics for attempt in listed[cell.lane])
-    }
-    earlier = [attempt for attempts in listed.values() for attempt in attempts[1:]]
-    latest = [attempt for attempts in listed.values() for attempt in attempts[:1]]
+    depth = max(LISTED_ATTEMPTS, MOST_CHARTED_RECORDS // max(1, len(findings.cells)))
+    depth = min(depth, CHARTED_ATTEMPTS)
+    for start in range(0, len(checks), _CHECKS_AT_ONCE):
+        batch = checks[start : start + _CHECKS_AT_ONCE]
+        rows = [row for check in batch for row in findings.rows_by_check[check]]
+        cells = [findings.cells[row.check, row.lane] for row in rows]
+        listed = _read(findings, store, map(partial(_listed, findings), rows, cells))
+        charted = (
+            keys[max(cell.start, cell.end - depth) : cell.end].tolist()
+            for cell in cells
+            if any(attempt.metrics for attempt in listed[cell.check, cell.lane])
+        )
+        measured = _read(findings, store, charted)
+        yield from (_page(findings, logs, check, listed, measured) for check in batch)
+
+
+def _read(findings: Findings, store: Store, keys: Iterable[list[int]]) -> _Records:
+    found: _Records = defaultdict(list)
+    for attempt in store.records(sorted(chain.from_iterable(keys))):
+        found[findings.renames.current(attempt.check), attempt.lane].append(attempt)
+    return found
+
+
+def _page(
+    findings: Findings, logs: Logs, check: str, listed: _Records, measured: _Records
+) -> CheckPage:
+    rows = findings.rows_by_check[check]
+    lanes = [sorted(listed[check, row.lane], key=_age) for row in rows]
+    latest = [attempt for attempts in lanes for attempt in attempts[:1]]
     return CheckPage(
         check=check,
         rows=rows,
-        explanations=[
-            explain(findings, row) for row in rows if row.state != "passing" or row.stale
-        ],
-        rates=rate_charts(findings.history, lanes),
-        metrics=metric_charts(measured),
+        explanations=[_explain(findings, r) for r in rows if r.state != "passing" or r.stale],
+        rates=rate_charts(findings.history, [(r, findings.cells[check, r.lane]) for r in rows]),
+        metrics=metric_charts({row.lane: measured[check, row.lane] for row in rows}),
         latest=latest,
+        earlier=sorted((attempt for attempts in lanes for attempt in attempts[1:]), key=_age),
         flips=departures(latest, logs, "flipped", Flip),
         divergences=departures(latest, logs, "diverged", Divergence),
-        earlier=sorted(earlier, key=lambda attempt: -attempt.started_at.timestamp()),
     )
 
 
-def explain(findings: Findings, row: Row) -> Explanation:
+def _age(attempt: Attempt) -> float:
+    return -attempt.started_at.timestamp()
+
+
+def _explain(findings: Findings, row: Row) -> Explanation:
     sentences, commands = [], []
     for number, line in enumerate(verdict(row, findings.signatures)):
         label, _, command = line.partition(": ")
@@ -108,7 +138,7 @@ def facts(attempt: Attempt) -> list[tuple[str, str]]:
 
 
 def _listed(findings: Findings, row: Row, cell: Cell) -> list[int]:
-    """The keys of the attempts to list, the newest first."""
+    """The keys of the attempts to list."""
     columns = findings.history.columns
     keys = columns.key[cell.start : cell.end]
     failures = keys[np.flatnonzero(columns.outcome[cell.start : cell.end] == FAILED)]

@@ -1,22 +1,24 @@
 """A check's failure rate over commits, on each lane, with the stretches that `status` found."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import accumulate, pairwise
 
 import numpy as np
 
 from flaky_tracker.index.packing import FAILED, PASSED
 from flaky_tracker.report.charts import Axis, Chart
-from flaky_tracker.report.text import day
+from flaky_tracker.report.text import day, interval
 from flaky_tracker.states.changes import Counts, Floats
-from flaky_tracker.states.history import Cell, History, moment, spans
+from flaky_tracker.states.history import Cell, History, moment
 from flaky_tracker.states.results import Rate, Row
+from flaky_tracker.states.rules import DAY
 from flaky_tracker.states.sentences import short
-from nightowl_base.intervals import describe_rate, percent, wilson_interval
+from nightowl_base.intervals import percent, wilson_interval
 
 # No screen tells more places than this apart in a chart of that size.
 _MOST_MARKS = 200
-_MOST_TIPS = 60
+_MOST_TIPS = 40
 
 
 def rate_charts(history: History, lanes: Sequence[tuple[Row, Cell]]) -> list[Chart]:
@@ -39,7 +41,7 @@ def rate_charts(history: History, lanes: Sequence[tuple[Row, Cell]]) -> list[Cha
         now = row.current
         summary = f"{now.failures:,} of {now.attempts:,} failed"
         summary += " since the change" if row.change else ""
-        summary += f" ({describe_rate(now.failures, now.attempts)})"
+        summary += f" ({interval(wilson_interval(now.failures, now.attempts))})"
         chart = Chart(row.lane, summary, axis, axis.ticks(_percent), (ends[0], ends[1]))
         edges = _edges(history.commit_place[indices], places)
         _draw_stretches(chart, history, row, indices, edges)
@@ -93,12 +95,24 @@ def _draw_attempts(chart: Chart, history: History, indices: Counts, edges: Float
     failed = columns.outcome[indices] == FAILED
     marks = np.unique(np.round(centres[failed] * _MOST_MARKS)) / _MOST_MARKS
     chart.dots("failure", ((x, chart.axis.high) for x in marks.tolist()))
-    commits = spans(history.commit_place[indices])
-    size = -(-len(commits) // _MOST_TIPS)
-    for group in (commits[n : n + size] for n in range(0, len(commits), size)):
-        start, end = group[0][0], group[-1][1]
-        name = short(columns.words.commit[columns.commit[indices[end - 1]]])
-        where = f"{len(group)} commits up to {name}" if group[1:] else name
-        when = day(moment(columns.started_at[indices[end - 1]]))
-        text = f"{where}, {when}: {np.count_nonzero(failed[start:end])} of {end - start} failed"
-        chart.tips.append((round(float(edges[start, 0] + edges[end - 1, 1]) / 2, 3), text))
+    # Each read-out covers whole commits, and as many as it takes to stay within the limit.
+    firsts = np.flatnonzero(np.diff(history.commit_place[indices], prepend=-1))
+    size = -(-len(firsts) // _MOST_TIPS)
+    starts = firsts[::size]
+    ends = np.append(starts[1:], len(indices))
+    lasts = indices[ends - 1]
+    for x, commit, days, failures, attempts in zip(
+        np.round((edges[starts, 0] + edges[ends - 1, 1]) / 2, 3).tolist(),
+        columns.commit[lasts].tolist(),
+        (columns.started_at[lasts] // DAY).tolist(),
+        np.add.reduceat(failed.astype(np.int64), starts).tolist(),
+        (ends - starts).tolist(),
+        strict=True,
+    ):
+        where = f"{'up to ' if size > 1 else ''}{_place(columns.words.commit[commit], days)}"
+        chart.tips.append((x, f"{where}: {failures} of {attempts} failed"))
+
+
+@lru_cache(maxsize=4096)
+def _place(commit: str, days: float) -> str:
+    return f"{short(commit)}, {day(moment(days * DAY))}"

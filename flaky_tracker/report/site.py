@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from markupsafe import Markup
 from flaky_tracker.hunts import Hunt
 from flaky_tracker.report import text
 from flaky_tracker.report.caveats import caveats
-from flaky_tracker.report.check_page import check_page, facts
+from flaky_tracker.report.check_page import check_pages, facts
 from flaky_tracker.report.faults import list_faults, next_step
 from flaky_tracker.report.findings import Findings, ReportOptions, gather
 from flaky_tracker.report.hosts import rank_hosts
@@ -52,6 +53,17 @@ def write_report(store: Store, folder: Path, options: ReportOptions) -> Report:
     site = Site(gather(store, options), store)
     publish(folder, site.files())
     return Report(folder / "index.html", site.findings, site.summary)
+
+
+# These two would be macros, but a large site has a million of them.
+@lru_cache(maxsize=256)
+def _tag(word: str) -> Markup:
+    return Markup('<span class="tag {}">{}</span>').format(word.replace(" ", "-"), word)
+
+
+@lru_cache(maxsize=4096)
+def _commit(name: str) -> Markup:
+    return Markup('<code class="commit">{}</code>').format(text.one_line(sentences.short(name), 40))
 
 
 class Site:
@@ -117,9 +129,8 @@ class Site:
         for name, fault in self._signatures.items():
             page = signatures.page(fault, self.findings.signatures[name])
             yield self._render(text.page_path("signatures", name), "signature", page=page)
-        for check in self._checks:
-            found = check_page(self.findings, self.store, self.logs, check)
-            yield self._render(text.page_path("checks", check), "check", page=found)
+        for found in check_pages(self.findings, self.store, self.logs, list(self._checks)):
+            yield self._render(text.page_path("checks", found.check), "check", page=found)
 
     def _render(self, path: str, template: str, **values: Any) -> tuple[str, str]:
         templates = self._templates["../" if "/" in path else ""]
@@ -162,6 +173,8 @@ class Site:
             "assets": {name: Markup(content) for name, content in self._assets.items()},
             "assets_version": hashlib.sha256(repr(self._assets).encode()).hexdigest()[:8],
             "describe_rate": intervals.describe_rate,
+            "commit": _commit,
+            "tag": _tag,
             "more": text.more,
             "sentences": sentences,
             "strip_of": strip_of,

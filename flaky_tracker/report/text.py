@@ -10,6 +10,7 @@ from nightowl_base.intervals import percent
 from nightowl_base.wording import counted, printable
 
 _WEB_URL = re.compile(r"https?://(?!/)[^\s\\<>\"|\x00-\x1f]{1,2000}", re.IGNORECASE)
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _BACKTICKS = re.compile(r"`+")
 # These reorder the text around them, so that a name could pose as another.
 _REORDERING = re.compile("[\u202a-\u202e\u2066-\u2069]")
@@ -88,12 +89,12 @@ def more(total: int, shown: int, noun: str) -> str:
 
 def day(moment: datetime) -> str:
     moment = moment.astimezone(UTC)
-    return f"{moment.day} {moment:%b}"
+    return f"{moment.day} {_MONTHS[moment.month - 1]}"
 
 
 def day_and_time(moment: datetime) -> str:
     moment = moment.astimezone(UTC)
-    return f"{moment.day} {moment:%b %Y, %H:%M}"
+    return f"{day(moment)} {moment.year}, {moment.hour:02}:{moment.minute:02}"
 
 
 def figure(value: float) -> str:
