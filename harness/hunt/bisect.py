@@ -136,7 +136,7 @@ def bisect(
 
 
 def _weights(repo: Repository, request: BisectRequest, display: Display) -> dict[str, float]:
-    weights = {}
+    weights: dict[str, float] = {}
     for pattern in request.suspects:
         # Git's plain pathspecs let `*` cross folders; its globs let `**/` match none.
         forms = [f":(top){pattern}", f":(top,glob){pattern}"]

@@ -6,7 +6,7 @@ An arm is what a hunt varies: a commit, or a switch.
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
 
@@ -19,8 +19,9 @@ ANY = "any"
 # Two signatures may be two faults. Three of one family, with none seen on two arms, are taken for
 # one fault whose wording varies.
 _WORDINGS_THAT_VARY = 3
-# A recorded fault is given up once the failing end has failed this often, and only otherwise.
-_STALE_AFTER = 8
+# A recorded fault is given up once the failing end has failed this often, and only otherwise:
+# one that is a seventh of the failures would have shown, 95 times in 100.
+_STALE_AFTER = 20
 # The chance of giving up an arm whose attempts are only now and then no evidence.
 _GIVING_UP_CHANCE = 0.001
 _SHORTEST_STREAK, _LONGEST_STREAK = 3, 30
@@ -107,7 +108,7 @@ class Evidence:
             self._failures[arm][attempt.diagnosis.signature] += 1
             self._examples.setdefault(attempt.diagnosis.signature, attempt.diagnosis)
 
-    def leads(self, arms: Iterable[str], where: str) -> list[Lead]:
+    def leads(self, arms: Collection[str], where: str) -> list[Lead]:
         """The faults that could be meant, likeliest first. `arms` are those known to fail."""
         if self._wanted:
             lead = Lead("as asked", wanted=self._wanted)
@@ -117,7 +118,10 @@ class Evidence:
         leads: list[Lead] = []
         if self._recorded:
             recorded = self._lead(self._recorded, "the recorded failure")
-            if seen.total() < _STALE_AFTER or any(map(recorded.matches, self._examples.values())):
+            is_doubted = seen.total() >= _STALE_AFTER or (
+                seen and not self.unjudgeable(recorded).keys().isdisjoint(arms)
+            )
+            if not is_doubted or any(map(recorded.matches, self._examples.values())):
                 leads.append(recorded)
         for signature, _ in seen.most_common():
             if not any(lead.matches(self._examples[signature]) for lead in leads):

@@ -2,12 +2,12 @@
 
 import shlex
 import time
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from flaky_tracker.hunts import load_hunts
+from flaky_tracker.hunts import Hunt, load_hunts
 from flaky_tracker.records import Attempt
 from harness.hunt.bisect import BisectRequest, bisect
 from harness.hunt.builds.recipe import Recipe
@@ -29,6 +29,8 @@ from nightowl_base.intervals import attempts_to_see
 _CONFIRMING_FAILURES = 2
 # Of a failure's budget; the bisection gets the rest.
 _CONFIRMING_SHARE = 0.25
+# Of a fault that no hunt has measured.
+_USUAL_RATE = 0.1
 
 
 class NotHuntedError(Exception):
@@ -113,19 +115,21 @@ class NightHunt:
         self, failure: Attempt, repo: Repository, bad: str, target: Target
     ) -> list[tuple[str, int]]:
         """Ancestors with their passes, latest run first. Raises unless the failure is new."""
-        home, fault = self._order.home, failure.diagnosis
+        home = self._order.home
         attempts = recorded_attempts(home, target.job, self._order.plan.created_at)
-        hunts = [h for h in load_hunts(home, "bisect")[0] if h.check == failure.check]
-        passes: defaultdict[str, int] = defaultdict(int)
+        sightings = {attempt.id for attempt in attempts if _is_alike(attempt, failure)}
+        done = [hunt for hunt in load_hunts(home, "bisect")[0] if hunt.trigger in sightings]
+        healed_after = attempts_to_see(_rate_found(done[-1]) if done else _USUAL_RATE)
+        passes: Counter[str] = Counter()
         for attempt in reversed(attempts):
             if attempt.outcome == "passed":
                 passes[attempt.commit] += 1
-                continue
-            # Passes count only from before its first sighting, which may not have been bisected.
-            if fault and attempt.diagnosis and could_be_same(fault, attempt.diagnosis):
-                passes.clear()
-                if done := [hunt for hunt in hunts if hunt.trigger == attempt.id]:
+            elif attempt.id in sightings:
+                if passes.total() >= healed_after:
+                    break  # it had gone, and has come back
+                if done:
                     raise NotHuntedError(f"it is not new; see the hunt {done[-1].id}")
+                passes.clear()
         resolved = ((resolve_recorded(repo, name), count) for name, count in passes.items())
         clean = [(commit, n) for commit, n in resolved if commit and repo.is_ancestor(commit, bad)]
         if not clean:
@@ -139,6 +143,18 @@ class NightHunt:
         places = ["--matrix", str(self._matrix.path), "--home", str(home.folder)]
         line = shlex.join(["nightowl", *call, *places, "--lane", self._order.lane.name])
         return HuntOptions(home, line, line, self._workers, max_runs, seconds, resume=False)
+
+
+def _is_alike(attempt: Attempt, failure: Attempt) -> bool:
+    one, other = attempt.diagnosis, failure.diagnosis
+    return one is not None and other is not None and could_be_same(one, other)
+
+
+def _rate_found(hunt: Hunt) -> float:
+    """Over the commits at which the fault showed."""
+    failing = [commit for commit in hunt.commits if commit.failures]
+    runs = sum(commit.runs for commit in failing)
+    return sum(commit.failures for commit in failing) / runs if runs else _USUAL_RATE
 
 
 def _last_good(clean: Sequence[tuple[str, int]], rate: float, bad: str) -> str:

@@ -24,6 +24,8 @@ from nightowl_base.intervals import percent
 from nightowl_base.wording import counted
 
 _WHERE = "before the change"
+# Until the commit before has failed, any failure after the change may yet turn out to be the fault.
+_ANY_SO_FAR = Lead("", wanted=ANY)
 
 
 class Verify:
@@ -60,7 +62,7 @@ class Verify:
             replace(c, runs=n.attempts, failures=n.failures, unjudgeable=unjudgeable.get(c.commit))
             for c, n in zip(self._commits, (before, after), strict=True)
         ]
-        chased = [lead.sentence()] if lead.example or lead.wanted else []
+        chased = [] if lead is _ANY_SO_FAR else [lead.sentence()]
         hunt = replace(
             hunt,
             verdict=verdict,
@@ -145,24 +147,21 @@ class Verify:
         return job
 
     def _lead(self) -> Lead:
-        return self._evidence.leads([self._before], _WHERE)[0]
+        lead = self._evidence.leads([self._before], _WHERE)[0]
+        return lead if lead.example or lead.wanted else _ANY_SO_FAR
 
     def _counts(self, lead: Lead) -> tuple[Counts, Counts]:
         return self._evidence.counts(self._before, lead), self._evidence.counts(self._after, lead)
 
     def _decide(self, lead: Lead, pending: Sequence[Side]) -> VerifyDecision:
-        # A lead matches only a fault that was asked for, recorded, or seen before the change.
+        # Any other lead is a fault that was asked for, recorded, or seen before the change.
         is_known = lead.wanted != ANY
         return decide_verify(
             *self._counts(lead), self._budget, fault_known=is_known, pending=pending
         )
 
     def _unjudgeable(self, lead: Lead) -> dict[str, str]:
-        found = self._evidence.unjudgeable(lead)
-        # Until the fault has shown, a failure after the change may yet turn out to be it.
-        if not self._evidence.counts(self._before, lead).failures:
-            found.pop(self._after, None)
-        return found | self._builds.unjudgeable
+        return self._evidence.unjudgeable(lead) | self._builds.unjudgeable
 
 
 def _share(counts: Counts) -> str:

@@ -30,7 +30,7 @@ class Overlay:
             raise InputError(
                 f"the engine's Python is not known; name it with --engine, or {OTHER_WAYS}"
             )
-        asking = [build.python, "-c", _FIND_PACKAGE]
+        asking = [str(build.python), "-c", _FIND_PACKAGE]
         found = subprocess.run(asking, env=environment, cwd="/", capture_output=True)
         if found.returncode:
             raise InputError("cannot say where its vLLM is installed", build.python)

@@ -1,0 +1,50 @@
+"""Bisect real vLLM: its Python files in a repository, over the installed engine's kernels."""
+
+import shutil
+
+import pytest
+
+from tests.support.engines import write_matrix
+from tests.support.real import LLAMA, ROTARY_FLIP, edit
+from tests.support.repos import Repo
+
+pytestmark = pytest.mark.full
+
+COMMITS, CULPRIT = 9, 5
+CHECK = {
+    "kind": "logprobs",
+    "model": "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "server_args": "--enforce-eager --dtype bfloat16 --max-model-len 2048",
+    # The healthy model gives 2.0, and the wrong rotary style 3.8.
+    "expected_nll": 2.0,
+    "tolerance": 0.5,
+}
+
+
+def test_bisect_names_the_commit_that_flips_the_rotary_style(real, engine_python, tmp_path):
+    package = next(engine_python.parents[1].glob("lib/python*/site-packages/vllm"))
+    repo = Repo(tmp_path / "vllm")
+    for source in package.rglob("*.py"):
+        copy = repo.folder / source.relative_to(package.parent)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, copy)
+    commits = [repo.commit("Import the engine's Python files")]
+    for number in range(1, COMMITS):
+        if number == CULPRIT:
+            edit(repo.folder / LLAMA, *ROTARY_FLIP)
+        source = (repo.folder / LLAMA).read_text()
+        commits.append(repo.commit(f"Tidy Llama, part {number}", {LLAMA: f"{source}# {number}\n"}))
+    write_matrix(tmp_path, {"logprobs": CHECK})
+
+    # The gate is deterministic and start-up is not its subject, so a commit's engine stays warm.
+    result = real(
+        *("bisect", "logprobs", "--repo", repo.folder, "--good", commits[0], "--bad", commits[-1]),
+        *("--warm", "--engine", engine_python, "--json"),
+        env={"NIGHTOWL_CACHE": str(tmp_path / "cache")},
+        timeout=3600,
+    )
+
+    assert result.status == 0, result.err
+    assert (result.json["verdict"], result.json["commit"]) == ("culprit", commits[CULPRIT])
+    assert [fault["kind"] for fault in result.json["faults"]] == ["accuracy"]
+    assert result.json["builds"] < COMMITS
