@@ -95,4 +95,4 @@ class CiKeys(_Keys):
     secrets: list[Variable] = []
     history: HistoryKeys = HistoryKeys()
     publish: Word | None = None
-    site_url: Text | None = None
+    site_url: Annotated[Word, _like(r"https?://\S+", "https://example.com/nightowl/")] | None = None

@@ -133,4 +133,4 @@ def test_a_compare_on_demand_gives_one_table(fleet, nightowl, broken_at_the_thir
     assert run.statuses["report"] == [1]
     rows = [line for line in run.annotation.splitlines() if line.startswith("|") and "odd" in line]
     assert ["other" in row for row in rows] == [False, True]
-    assert all("worse" in row for row in rows)
+    assert all("WORSE" in row for row in rows)
