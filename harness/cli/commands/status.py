@@ -44,6 +44,7 @@ def status(
     Example: nightowl status 'gsm8k-*' --lane l4 --repo ~/vllm
     """
     from flaky_tracker.home import Home
+    from flaky_tracker.records import SIMULATED_RUN
     from flaky_tracker.states.survey import survey
     from flaky_tracker.store import open_store
     from harness.cli.status_view import status_lines
@@ -54,6 +55,8 @@ def status(
         found = survey(store, as_of=until, branch=branch, repo=repo, recent=recent)
     for warning in found.warnings:
         tell(f"warning: {warning}")
+    if any((row.latest.run_id or "").startswith(SIMULATED_RUN) for row in found.rows):
+        tell("warning: this history holds the simulated nights of `nightowl demo`")
     if checks or lane:
         found = _narrow(found, checks or ["*"], lane)
     if as_json:
