@@ -4,22 +4,12 @@ import math
 from bisect import bisect_left
 
 from harness.hunt.decide.counts import Counts
-from nightowl_base.intervals import Z_95, wilson_interval
-
-# Claims about clean attempts are exact, one-sided and at 95%.
-MISS_CHANCE = 0.05
+from nightowl_base.intervals import MISS_CHANCE, Z_95, wilson_interval
 
 
 def rate_ruled_out(clean_attempts: int) -> float:
     """The lowest failure rate that so many attempts without a failure rule out; 1.0 for none."""
     return -math.expm1(math.log(MISS_CHANCE) / clean_attempts) if clean_attempts else 1.0
-
-
-def attempts_to_rule_out(rate: float) -> int:
-    """The attempts that show a fault of this rate at least once, 95 times in 100."""
-    if not 0 < rate <= 1:
-        raise ValueError(f"a failure rate is above 0 and at most 1, not {rate}")
-    return 1 if rate == 1 else math.ceil(math.log(MISS_CHANCE) / math.log1p(-rate))
 
 
 def precision(counts: Counts) -> float:
