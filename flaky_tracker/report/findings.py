@@ -1,6 +1,7 @@
 """Everything that a report says, gathered once for the site, the summaries and the webhook."""
 
 from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -23,11 +24,13 @@ from flaky_tracker.states.results import Row, Signature, Survey
 from flaky_tracker.states.scope import tracked_branches
 from flaky_tracker.states.survey import examine, survey
 from flaky_tracker.store import Store
+from nightowl_base.errors import InputError
 
 # Of one night, this many whole records are read, those that did not pass first. All are counted.
 MOST_NIGHT_RECORDS = 20_000
 # A run that is still going is among the newest bundles.
 _NEWEST_BUNDLES = 200
+_INSTANT = 0.001  # seconds; more than a timestamp loses to rounding
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,9 @@ def gather(store: Store, options: ReportOptions) -> Findings:
     nights = Nights(store.columns(), renames, tracked_branches(branch), options.run_id)
     tonight, news = _records(store, nights), []
     if nights.tonight:
-        eve = moment(nights.tonight.start - 0.001)
+        # What a run by hand changed during the day is news too.
+        ends = [night.end + _INSTANT for night in nights.earlier[-1:]]
+        eve = moment(min([*ends, nights.tonight.start - _INSTANT]))
         news = changes(survey(store, as_of=eve, branch=branch, repo=repo, recent=0), found)
     excuses = {a.id: e for a in tonight if (e := excuse(options.quarantine, a, store, branch))}
     quarantined = Counter(
@@ -142,5 +147,8 @@ def _records(store: Store, nights: Nights) -> list[Attempt]:
 
 def _is_running(store: Store, run_ids: set[str | None]) -> bool:
     """What a running bundle still owes is not yet `missing`, and must not pass for done."""
-    newest = store.home.bundles()[-_NEWEST_BUNDLES:]
-    return any(bundle.is_running() and bundle.plan().run_id in run_ids for bundle in newest)
+    for bundle in store.home.bundles()[-_NEWEST_BUNDLES:]:
+        with suppress(OSError, InputError):  # the store has warned of it
+            if bundle.is_running() and bundle.plan().run_id in run_ids:
+                return True
+    return False

@@ -72,7 +72,7 @@ def compose(findings: Findings, told: Told) -> tuple[str, Told]:
         slack_text(f"{findings.options.title}: {verdict.sentence}"),
         *(f"• {slack_text(line)}" for line in lines[:MOST_LINES]),
         more(len(lines), MOST_LINES, "change"),
-        f"<{site.replace('&', '&amp;')}|Open the dashboard>" if site else "",
+        site and site.replace("&", "&amp;"),
     ]
     return "\n".join(filter(None, parts)), known
 
