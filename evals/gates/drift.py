@@ -1,6 +1,7 @@
 """The drift gate: how far each token's log-probability has moved from the reference's."""
 
 import itertools
+import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,9 +10,9 @@ import msgspec
 
 from evals.logprobs.measure import ScoredText, mean_change
 
-# In nats a token. It lies between float32 against bfloat16, which must pass, and attention scaled
-# by 1.05, which must not; docs/gates.md has the measurements.
-DEFAULT_FLOOR = 0.04
+# In nats a token. On two models, float32 against bfloat16 moved by at most 0.029, and must pass;
+# attention scaled by 1.05 moved by at least 0.043, and must not. This is their geometric mean.
+DEFAULT_FLOOR = 0.035
 # A mean over a thousand tokens is steady, so twice the widest gap between reruns is far outside it.
 _NOISE_FACTOR = 2
 _CONTEXT_TOKENS = 12
@@ -44,6 +45,19 @@ class Drift:
     @property
     def is_excessive(self) -> bool:
         return self.change > self.limit
+
+    def describe(self) -> str:
+        source = (
+            "twice the noise" if self.limit == _NOISE_FACTOR * (self.noise or 0) else "the floor"
+        )
+        text = f"{self.change:.4f} a token, {self.limit:.4f} allowed ({source})"
+        if math.isinf(self.change):
+            text = "the texts are split into other tokens"
+        return (
+            f"{text}; most at {self.divergences[0]}"
+            if self.is_excessive and self.divergences
+            else text
+        )
 
 
 def rerun_noise(runs: Runs) -> float | None:

@@ -10,8 +10,8 @@ from evals.config_files import read_config
 from evals.gates import FALSE_ALARM_RATE
 from evals.gates.measurement import Measurement, Terms
 from evals.gates.paired import pair_grades
+from evals.gsm8k import word_problems
 from evals.gsm8k.dataset import Dataset
-from evals.gsm8k.sources import load_gsm8k
 from evals.lm_eval import driver
 from evals.lm_eval.config import LmEvalConfig, bound
 from evals.lm_eval.relay import relaying
@@ -21,6 +21,7 @@ from harness.checks.base import Inputs
 from harness.checks.config_check import ConfigCheck
 from harness.checks.context import Context
 from harness.checks.gating import Gate, judge_paired, measure_accuracy, terms_of
+from harness.checks.gsm8k import dataset_for
 from harness.engine.cached import Progress
 from harness.engine.launch import ServerRequest, option_value
 from harness.engine.lm_eval_install import lm_eval_python
@@ -101,11 +102,10 @@ class LmEvalCheck(ConfigCheck):
 
     def _gsm8k(self) -> Dataset | None:
         """Nightowl's copy, for the tasks that may use it. Without one, lm-eval fetches its own."""
-        try:
-            is_wanted = any("gsm8k" in task.name for task in self.config.tasks)
-            return load_gsm8k() if is_wanted else None
-        except InfraError:
+        if not any("gsm8k" in task.name for task in self.config.tasks):
             return None
+        dataset = dataset_for("cpu")
+        return None if dataset.name == word_problems.DATASET_ID else dataset
 
     def _dataset(self) -> Identity:
         gsm8k = self._gsm8k()

@@ -1,6 +1,5 @@
 """`kind: logprobs`: how likely the engine finds fixed texts. It sees what accuracy cannot."""
 
-import math
 import statistics
 from typing import Literal
 
@@ -66,13 +65,8 @@ class LogprobsCheck(ModelCheck):
         )
         if drift.divergences:
             write_lines(context, "diverged.jsonl", drift.divergences[:_KEPT_DIVERGENCES])
-        source = "the floor" if drift.limit == self.drift_floor else "twice the baseline's noise"
-        detail = f"drift {drift.change:.4f} a token, {drift.limit:.4f} allowed ({source})"
-        if math.isinf(drift.change):
-            detail = "the texts are split into other tokens"
         if drift.is_excessive:
-            where = "".join(f"; most at {each}" for each in drift.divergences[:1])
             title = "log-probabilities drifted from the baseline"
-            context.evidence.fail("baseline", "accuracy", title, detail + where)
-        context.evidence.verified("baseline", detail)
-        return detail
+            context.evidence.fail("baseline", "accuracy", title, drift.describe())
+        context.evidence.verified("baseline", drift.describe())
+        return f"drift from the baseline {drift.describe()}"

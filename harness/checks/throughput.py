@@ -35,7 +35,7 @@ class ThroughputCheck(ModelCheck):
     input_tokens: int = Field(default=256, ge=1, le=1_000_000)
     output_tokens: int = Field(default=64, ge=2)
     concurrency: int = Field(default=8, ge=1, le=2048)
-    rounds: int = Field(default=5, ge=2, le=1000)
+    rounds: int = Field(default=5, ge=3, le=1000)
     warmup_rounds: int = Field(default=1, ge=0, le=1000)
     tolerance: Fraction = DEFAULT_TOLERANCE
     min_tokens_per_second: Limit = None
@@ -98,7 +98,8 @@ class ThroughputCheck(ModelCheck):
                 f"The baseline has fewer than {FEWEST_STARTS} attempts, so the noise between "
                 f"engine starts is assumed to be at least {ASSUMED_NOISE:.0%}."
             )
-        slower, within = [], []
+        slower: list[str] = []
+        within: list[str] = []
         for metric in SPEED_METRICS:
             starts = [each[metric.name] for each in reference.speeds]
             usual, now = statistics.geometric_mean(starts), speeds[metric.name]

@@ -1,0 +1,71 @@
+"""The verdict on a comparison's rows, and the Markdown for a pull request."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import get_args
+
+from flaky_tracker.drafts import table
+from flaky_tracker.report.text import markdown_text
+from harness.hunt.comparing.rows import Mark, Row
+
+# The first mark that any row has gives the verdict.
+_VERDICTS = {
+    "worse": "worse",
+    "missing": "incomplete",
+    "undecided": "inconclusive",
+    "better": "better",
+    "same": "same",
+}
+_HEADER = ("lane", "check", "measure", "before", "after", "verdict", "evidence")
+
+
+def verdict_of(rows: Sequence[Row]) -> str:
+    marks = {row.verdict for row in rows} or {"missing"}
+    return next(verdict for mark, verdict in _VERDICTS.items() if mark in marks)
+
+
+def sentence_of(verdict: str, rows: Sequence[Row], before: str, after: str) -> str:
+    counts = Counter(row.verdict for row in rows)
+    marks = ", ".join(f"{counts[mark]} {mark}" for mark in get_args(Mark) if counts[mark])
+    lanes = ", ".join(dict.fromkeys(row.lane for row in rows))
+    where = f" on {lanes}: {marks}" if rows else ": nothing was due"
+    return f"{verdict.capitalize()}: {after[:12]} against {before[:12]}{where}."
+
+
+def next_step_of(rows: Sequence[Row]) -> str | None:
+    undecided = [row for row in rows if row.verdict == "undecided"]
+    if any(row.measure == "failures" for row in undecided):
+        return "For a check that fails only at times, use `nightowl verify`."
+    if undecided:
+        return "To decide the rest, raise --rounds for a speed, or ask more questions for a score."
+    return None
+
+
+def describe_row(row: Row) -> str:
+    return f"{row.check}, {row.measure or 'all'}: {row.verdict}; {row.evidence}."
+
+
+def markdown(sentence: str, rows: Sequence[Row]) -> str:
+    parts = [f"**{markdown_text(sentence)}**", table(_HEADER, _cells(rows)), next_step_of(rows)]
+    return "\n\n".join(filter(None, parts))
+
+
+def _cells(rows: Sequence[Row]) -> Iterator[Sequence[str]]:
+    """A lane that gave nothing, for one reason, takes one line."""
+    for lane in dict.fromkeys(row.lane for row in rows):
+        own = [row for row in rows if row.lane == lane]
+        if {(row.verdict, row.evidence) for row in own} == {("missing", own[0].evidence)}:
+            checks = ", ".join(row.check for row in own)
+            yield (lane, checks, "", "", "", "missing", own[0].evidence)
+            continue
+        for row in own:
+            mark = row.verdict.upper() if row.verdict == "worse" else row.verdict
+            yield (
+                lane,
+                row.check,
+                row.measure,
+                row.before_text,
+                row.after_text,
+                mark,
+                row.evidence,
+            )
