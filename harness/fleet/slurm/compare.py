@@ -8,15 +8,17 @@ import msgspec
 from flaky_tracker.bundle import new_plan
 from flaky_tracker.home import Home
 from harness.fleet.slurm.errands import CallNightowl
-from harness.fleet.slurm.lanes import resources_for
+from harness.fleet.slurm.lanes import cluster_lanes, named_lanes, resources_for
 from harness.fleet.slurm.queue import Queue
 from harness.fleet.slurm.resources import Resources, longest_seconds
 from harness.fleet.slurm.spool import Spool
 from harness.fleet.slurm.task import Task
 from harness.hunt.comparing.rows import Row, missing_row
+from harness.hunt.comparing.stored import Due
 from harness.job import Job, digest
 from harness.matrix import Matrix
 from harness.progress import Display
+from nightowl_base.errors import InfraError
 from nightowl_base.secrets import Masker
 
 _RESULT = "result.json"
@@ -39,6 +41,24 @@ class Compared:
     interrupted: bool
 
 
+def with_options(arguments: Sequence[str], *options: str) -> list[str]:
+    """Of two options with one name, the last counts."""
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    return [*(word for word in arguments[:end] if word != "--json"), *options, *arguments[end:]]
+
+
+def lanes_to_compare(matrix: Matrix, requested: str | None, due: Sequence[Due]) -> list[str]:
+    """Raises InfraError if nothing is due on the cluster."""
+    with_work = dict.fromkeys(lane for lane, _ in due)
+    lanes = named_lanes(matrix, requested) or [n for n in cluster_lanes(matrix) if n in with_work]
+    if not lanes:
+        others = ", ".join(with_work) or "none"
+        raise InfraError(
+            f"nothing is due on a lane with `slurm:` keys; these checks run on {others}"
+        )
+    return lanes
+
+
 def compare_on_slurm(
     arguments: Sequence[str],
     jobs: Mapping[str, Sequence[Job]],
@@ -46,7 +66,7 @@ def compare_on_slurm(
     matrix: Matrix,
     home: Home,
 ) -> Compared:
-    """`arguments` are those of the same comparison on one host, and `jobs` are by lane."""
+    """`arguments` are this call's, with its commits pinned, and `jobs` are by lane."""
     resources = resources_for(matrix, jobs)
     question = digest([arguments, {lane: [j.config() for j in on] for lane, on in jobs.items()}])
     home.create()
@@ -83,7 +103,7 @@ def _submit(
     queue: Queue, resources: Resources, arguments: Sequence[str], jobs: Sequence[Job], rounds: int
 ) -> Task:
     batch = queue.new_batch(resources, [[]])
-    call = [arguments[0], f"--lane={resources.lane}", "--json", *arguments[1:]]
+    call = with_options(arguments, "--on=local", f"--lane={resources.lane}", "--json")
     errand = CallNightowl(call, "compare", queue.spool.folder / batch.name / _RESULT)
     seconds = _BUILD_SECONDS + 2 * rounds * longest_seconds(jobs)
     options = resources.sbatch_options(resources.gpus_for(jobs), seconds)

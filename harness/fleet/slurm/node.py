@@ -40,16 +40,15 @@ class _Reporter:
         self._quiet_until = time.monotonic() + _COUNTS_SECONDS
         phase = self._masker.text(event.phase).encode(errors="replace").decode()
         line = msgspec.json.encode(msgspec.structs.replace(event, phase=phase))
-        os.write(sys.stdout.fileno(), line + b"\n")
+        os.write(1, line + b"\n")
 
 
 def node_name() -> str:
     return os.environ.get("SLURMD_NODENAME") or os.uname().nodename
 
 
-def main() -> int:
+def run_task() -> int:
     """When Slurm ends the job it says no farewell, so that the submitter asks Slurm why."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     os.environ[eviction.VARIABLE] = "1"
     report = _Reporter()
     report(Event(OF_THE_JOB, node_name()))
@@ -71,4 +70,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(run_task())

@@ -172,10 +172,11 @@ class Queue:
     def _show_waiting(self) -> None:
         waiting = [task for task in self._open if task.is_waiting]
         counts = Counter(task.batch.lane for task in waiting)
+        unfinished = Counter(task.batch.lane for task in self._open)
         reasons = {task.batch.lane: task.reason for task in reversed(waiting)}
         for lane in self._waiting_labels - counts.keys():
             self._display.forget(lane)
         self._waiting_labels = set(counts)
         for lane, count in counts.items():
             reason = "" if reasons[lane] in ("", "None") else f" ({reasons[lane]})"
-            self._display.show(Event(lane, f"{counted(count, 'job')} waiting{reason}"))
+            self._display.show(Event(lane, f"jobs waiting{reason}", count, unfinished[lane]))
