@@ -1,6 +1,7 @@
 """`nightowl pipeline`: the generators, and the steps that the generated files call."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from harness.fleet.services import Service
     from harness.matrix import Matrix
 
+_SERVICES: dict["ServiceName", str] = {"buildkite": "Buildkite", "github": "GitHub Actions"}
+
 # Steps keep their homes under ./nightowl-ci, where the pipeline's uploads look.
 _NoHome = Annotated[Path | None, typer.Option("--home", hidden=True)]
 _Hunt = Annotated[bool, typer.Option("--hunt", help="The hunt on demand, not the nightly.")]
@@ -24,7 +27,9 @@ _Write = Annotated[bool, typer.Option("--write", help="Write all of this service
 _Check = Annotated[bool, typer.Option("--check", help="Exit 1 if a written file is stale.")]
 _Out = Annotated[
     Path | None,
-    typer.Option(metavar="DIR", help="Where the files are.", show_default="ci/pipelines"),
+    typer.Option(
+        metavar="DIR", help="Write or check the files there.", show_default="ci/pipelines"
+    ),
 ]
 _Revision = Annotated[
     str | None,
@@ -41,9 +46,13 @@ _Revision = Annotated[
 
 def register(app: typer.Typer) -> None:
     group = typer.Typer(help="Generate CI pipelines from the matrix.", no_args_is_help=True)
-    for generator in (buildkite, github):
-        example = f"Example: nightowl pipeline {generator.__name__} --write"
-        group.command(rich_help_panel="Generate", epilog=example)(generator)
+    for service, title in _SERVICES.items():
+        group.command(
+            service,
+            help=f"Print the nightly for {title}, or write all of its files.",
+            rich_help_panel="Generate",
+            epilog=f"Example: nightowl pipeline {service} --write",
+        )(_generator(service))
     for step in (commit, plan, lane, wait, report, cancel):
         options = " --lane l4 --shard 0" if step is lane else ""
         example = f"Example: nightowl pipeline {step.__name__}{options}"
@@ -51,30 +60,46 @@ def register(app: typer.Typer) -> None:
     app.add_typer(group, name="pipeline", rich_help_panel=SETUP_PANEL)
 
 
-def buildkite(
-    hunt: _Hunt = False,
-    write: _Write = False,
-    check: _Check = False,
-    out: _Out = None,
-    matrix: MatrixOption = None,
-    home: _NoHome = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Print Buildkite's nightly, or write all of its files."""
-    _generate("buildkite", matrix, out, hunt=hunt, write=write, check=check, as_json=as_json)
+def _generator(service: "ServiceName") -> Callable[..., None]:
+    def generate(
+        hunt: _Hunt = False,
+        write: _Write = False,
+        check: _Check = False,
+        out: _Out = None,
+        matrix: MatrixOption = None,
+        home: _NoHome = None,
+        as_json: JsonOption = False,
+    ) -> None:
+        from harness.fleet import files
+        from harness.matrix import load_matrix
+        from nightowl_base.textfile import write_atomically
 
+        if write and check:
+            raise InputError("give --write or --check, not both")
+        loaded = load_matrix(matrix)
+        folder = out or files.default_folder(loaded)
+        generated = files.generate(loaded, service, folder)
+        for warning in files.advice(loaded, service):
+            _warn(warning)
+        paths = [folder / name for name in generated]
+        if check:
+            stale = files.stale(generated, folder)
+            way_out = f"run `nightowl pipeline {service} --write`" + (
+                f" with --out {out}" if out else ""
+            )
+            lines = [f"{path} is stale; {way_out}" for path in stale]
+            _answer({"stale": stale}, "\n".join(lines) or "The files are up to date.", as_json)
+            finish(Exit.FAILED if stale else Exit.PASSED)
+        if write or out:
+            folder.mkdir(parents=True, exist_ok=True)
+            for path in paths:
+                write_atomically(path, generated[path.name])
+            _answer({"files": paths}, "\n".join(f"Wrote {path}" for path in paths), as_json)
+        else:
+            text = generated[f"{service}-{'hunt' if hunt else 'nightly'}.yml"]
+            _answer({"yaml": text}, text.rstrip("\n"), as_json)
 
-def github(
-    hunt: _Hunt = False,
-    write: _Write = False,
-    check: _Check = False,
-    out: _Out = None,
-    matrix: MatrixOption = None,
-    home: _NoHome = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Print the nightly workflow for GitHub Actions, or write all of its files."""
-    _generate("github", matrix, out, hunt=hunt, write=write, check=check, as_json=as_json)
+    return generate
 
 
 def commit(
@@ -184,46 +209,6 @@ def cancel(matrix: MatrixOption = None, home: _NoHome = None, as_json: JsonOptio
 
     current_service().cancel_build()
     _answer({"cancelled": True}, "The run is cancelled.", as_json)
-
-
-def _generate(
-    service: "ServiceName",
-    matrix: Path | None,
-    out: Path | None,
-    *,
-    hunt: bool,
-    write: bool,
-    check: bool,
-    as_json: bool,
-) -> None:
-    from harness.fleet import files
-    from harness.matrix import load_matrix
-    from nightowl_base.textfile import write_atomically
-
-    if write and check:
-        raise InputError("give --write or --check, not both")
-    loaded = load_matrix(matrix)
-    folder = out or files.default_folder(loaded)
-    generated = files.generate(loaded, service, folder)
-    for warning in files.advice(loaded, service):
-        _warn(warning)
-    paths = [folder / name for name in generated]
-    if check:
-        stale = files.stale(generated, folder)
-        way_out = f"run `nightowl pipeline {service} --write`" + (
-            f" with --out {out}" if out else ""
-        )
-        lines = [f"{path} is stale; {way_out}" for path in stale]
-        _answer({"stale": stale}, "\n".join(lines) or "The files are up to date.", as_json)
-        finish(Exit.FAILED if stale else Exit.PASSED)
-    if write or out:
-        folder.mkdir(parents=True, exist_ok=True)
-        for path in paths:
-            write_atomically(path, generated[path.name])
-        _answer({"files": paths}, "\n".join(f"Wrote {path}" for path in paths), as_json)
-    else:
-        text = generated[f"{service}-{'hunt' if hunt else 'nightly'}.yml"]
-        _answer({"yaml": text}, text.rstrip("\n"), as_json)
 
 
 def _join_build(matrix: Path | None) -> tuple["Matrix", "BuildPlan", "Service"]:
