@@ -1,6 +1,5 @@
 """Made-up faults in a straight history, and the shipped planner hunting them."""
 
-import heapq
 import random
 from collections import deque
 from dataclasses import dataclass
@@ -70,33 +69,32 @@ def with_planner(fault: Fault) -> Trial:
 
 
 def with_workers(fault: Fault, workers: int) -> Trial:
-    """A free worker takes the next run at once, but results count in the order of submission.
-
-    The first run at a commit builds it on its worker; other runs at that commit wait for it.
+    """As `bisect -j` does it: results count in the order of submission, a run is submitted as the
+    oldest is taken, the hunt itself builds one commit at a time, and begun runs are awaited.
     """
     planner, counts = _start(fault)
     belief = planner.assess(counts)
     build_cost = fault.scenario.build_cost
-    built_at: dict[str, float] = {}
+    built: set[str] = set()
     pending: deque[tuple[str, bool, float]] = deque()
-    busy_until: list[float] = []
     now, runs = 0.0, 0
-    while belief.conclusion is None and runs < DEFAULT_BUDGET:
-        if pending and pending[0][2] <= now:
-            commit, failed, _ = pending.popleft()
-            counts[commit] = counts.get(commit, Counts()).plus(failed)
-            belief = planner.assess(counts)
-        elif len(busy_until) == workers:
-            now = heapq.heappop(busy_until)
-        else:
-            (commit,) = belief.next_batch(1, built_at, build_cost, [run[0] for run in pending])
+    while True:
+        while len(pending) < workers and belief.conclusion is None and runs < DEFAULT_BUDGET:
+            begun = [run[0] for run in pending]
+            if (commit := belief.next_for_workers(workers, built, build_cost, begun)) is None:
+                break
+            if commit not in built:
+                built.add(commit)
+                now += build_cost * PASS_TIME
             failed = fault.fails(int(commit))
-            start = max(now, built_at.setdefault(commit, now + build_cost * PASS_TIME))
-            end = start + (CRASH_TIME if failed else PASS_TIME)
-            pending.append((commit, failed, end))
-            heapq.heappush(busy_until, end)
+            pending.append((commit, failed, now + (CRASH_TIME if failed else PASS_TIME)))
             runs += 1
-    return _trial(fault, belief, runs, len(built_at), now)
+        if not pending:
+            return _trial(fault, belief, runs, len(built), now)
+        commit, failed, end = pending.popleft()
+        now = max(now, end)
+        counts[commit] = counts.get(commit, Counts()).plus(failed)
+        belief = planner.assess(counts)
 
 
 @cache

@@ -46,12 +46,14 @@ class Bisect:
         builds: Builds,
         subjects: Mapping[str, str],
         build_cost: float | None,
+        workers: int,
     ) -> None:
         self._bisection = bisection
         self._graph = bisection.planner.graph
         self._builds = builds
         self._subjects = subjects
         self._build_cost = build_cost
+        self._workers = workers
         self._built = builds.cached(self._graph.commits)
         self._run_seconds: list[float] = []
         self._start_seconds: list[float] = []
@@ -101,7 +103,7 @@ class Bisect:
                 return None
         # With a warm engine, to run any other commit costs a start, be it built or not.
         free = [self._warm_at] if self._warm_at else self._built
-        return standing.belief.next_commit(free, self._cost(), pending)
+        return standing.belief.next_for_workers(self._workers, free, self._cost(), pending)
 
     def _cost(self) -> float:
         if self._build_cost is not None:
@@ -132,7 +134,9 @@ def bisect(
         evidence = Evidence(request.signature, recorded_fault(trigger))
         bisection = Bisection(planner, evidence, history, session.hunt.trigger, request.rerun_good)
         subjects = repo.subjects(graph.commits)
-        return session.pursue(Bisect(bisection, builds, subjects, request.build_cost))
+        return session.pursue(
+            Bisect(bisection, builds, subjects, request.build_cost, options.workers)
+        )
 
 
 def _weights(repo: Repository, request: BisectRequest, display: Display) -> dict[str, float]:

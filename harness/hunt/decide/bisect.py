@@ -41,6 +41,8 @@ NO_CHANGE_PRIOR = 0.2
 SUSPECT_WEIGHT = 10.0
 # Over three times the runs that a 1-in-20 fault among 256 commits needs on average.
 DEFAULT_BUDGET = 2000
+# To wait for the pending runs idles the workers for half a run, on average.
+WORTH_A_WAIT = 0.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,6 +151,18 @@ class Belief:
             pending=sorted(self._positions(pending)),
         )
         return None if position is None else self._graph.commits[position]
+
+    def next_for_workers(
+        self, workers: int, built: Collection[str], build_cost: float, pending: Sequence[str]
+    ) -> str | None:
+        """As `next_commit`, where no run begins during a build. Also None, to wait for `pending`.
+
+        A build then costs the runs of every worker, and is not begun on a guess at how the pending
+        runs turn out, since they end sooner than it would.
+        """
+        commit = self.next_commit(built, build_cost * workers, pending)
+        is_new = commit not in built and commit not in pending
+        return None if pending and is_new and build_cost > WORTH_A_WAIT else commit
 
     def next_batch(
         self,
