@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from flaky_tracker.home import Home
-from flaky_tracker.states.commit_order import known_repository
 from harness.cli.options import Place
 from harness.hunt.builds.recipe import Recipe
 from harness.hunt.git import Repository
@@ -89,6 +88,9 @@ def repository_and_recipe(
     given: Path | None, asked: Recipe, target: TargetOptions
 ) -> tuple[Repository, Recipe]:
     """The options; for a check of the matrix, else its `hunt:` keys; else this folder."""
+    # Imported here, as it brings the index and numpy, which `repro` does without.
+    from flaky_tracker.states.commit_order import known_repository
+
     folder = known_repository(given)
     matrix = load_matrix(target.matrix) if target.check else None
     if matrix and (keys := matrix.settings.hunt):

@@ -69,7 +69,7 @@ def differences(
     }
     if attempt.facts:
         then |= attempt.facts
-        here |= host.facts | (build.facts if build else {})
+        here |= {**host.facts, **(build.facts if build else {})}
     if attempt.engine and build:
         then["engine"], here["engine"] = attempt.engine.version, build.version
     if attempt.config:

@@ -10,7 +10,7 @@ from flaky_tracker.hunts import Hunt
 from flaky_tracker.records import UNKNOWN_COMMIT, Attempt
 from flaky_tracker.states.sentences import short
 from harness.hunt.decide.counts import Counts
-from harness.hunt.decide.repro import precision, rate_ruled_out
+from harness.hunt.decide.repro import attempts_for_precision, precision, rate_ruled_out
 from harness.hunt.replay import differences
 from harness.hunt.session import Answer, HuntOptions, open_session
 from harness.hunt.target import Target, require_startable
@@ -71,6 +71,10 @@ class Repro:
     def status(self) -> str:
         unjudged = f", {len(self._unjudged):,} not judged" if self._unjudged else ""
         planned = f", {self._goal.attempts:,} planned" if self._goal.attempts else ""
+        if self._goal.precision and not planned:
+            planned = (
+                f", about {attempts_for_precision(self._goal.precision, self._counts):,} needed"
+            )
         return f"{describe_counts(self._counts)}{unjudged}{planned}"
 
     def answer(self, hunt: Hunt) -> Answer:
