@@ -46,7 +46,7 @@ def _parts(fault: Fault, found: Signature, sightings: list[Attempt], excerpt: st
         yield table(
             ["lane", "failed"], ((lane, f"{r.failures} of {r.attempts}") for lane, r in rates)
         )
-    if excerpt:
+    if excerpt := excerpt or next((attempt.message for attempt in sightings), ""):
         yield "## The failure"
         yield markdown_block(excerpt[-_LONGEST_EXCERPT:])
     if fault.row and fault.command:

@@ -22,8 +22,8 @@ _MOST_TIPS = 40
 
 
 def rate_charts(history: History, lanes: Sequence[tuple[Row, Cell]]) -> list[Chart]:
-    """The lanes share both axes. A check that never failed has no rate to draw."""
-    if not any(row.failures for row, _ in lanes):
+    """The lanes share both axes. A check that never failed, or ran once, has nothing to draw."""
+    if not any(row.failures for row, _ in lanes) or all(row.attempts < 2 for row, _ in lanes):
         return []
     judged = [
         (row, cell.start + np.flatnonzero(history.columns.outcome[cell.start : cell.end] <= PASSED))

@@ -14,6 +14,7 @@ from tests.support.reports import HOSTILE, nights, reported
 
 pytestmark = pytest.mark.real
 
+AXE_OPTIONS = {"preload": False, "resultTypes": ["violations"]}
 PAGES = (
     *("index", "matrix", "faults", "hunts", "hosts", "checks/gsm8k-qwen3*", "signatures/*"),
     *("hunts/*bisect*", "hunts/*isolate*", "logs/*engine*"),
@@ -55,6 +56,7 @@ def test_filter_drill_down_and_copy(page, demo):
     expect(page.locator("h1")).to_contain_text("The night failed in 2 checks")
     page.get_by_role("link", name="Matrix").click()
     checks = page.locator(".matrix tbody th")
+    page.wait_for_url("**/matrix.html")
     page.keyboard.press("/")
     page.keyboard.type("GSM")
     page.select_option("[name=sort]", "rate")
@@ -87,7 +89,8 @@ def test_every_page_is_accessible_and_fits(page, demo, width, theme):
         page.goto(min(demo.glob(f"{pattern}.html")).as_uri())
         page.evaluate("document.querySelectorAll('details').forEach((d) => { d.open = true; })")
 
-        violations = Axe().run(page).response["violations"]
+        # Its preloading fetches the style sheet, which a page from disk may not do.
+        violations = Axe().run(page, options=AXE_OPTIONS).response["violations"]
 
         serious = [v for v in violations if v["impact"] in ("serious", "critical")]
         assert [(pattern, v["id"], v["nodes"][0]["html"]) for v in serious] == []
