@@ -58,7 +58,10 @@ class Gate:
 
 
 def write_lines(context: Context, file_name: str, records: Iterable[msgspec.Struct]) -> None:
-    context.log_path(file_name).write_bytes(msgspec.json.Encoder().encode_lines(records))
+    """It goes first among the attempt's logs, where a verdict points."""
+    path = context.log_path(file_name)
+    path.write_bytes(msgspec.json.Encoder().encode_lines(records))
+    context.evidence.logs = {path.stem: path} | context.evidence.logs
 
 
 def measure_accuracy(context: Context, grades: Sequence[Grade]) -> None:

@@ -1,4 +1,4 @@
-"""The gates on real vLLM: thirteen engine starts, twelve of them of the smallest model."""
+"""The gates on real vLLM: fifteen engine starts, fourteen of them of the smallest model."""
 
 import json
 import subprocess
@@ -147,6 +147,7 @@ def test_lm_eval_gives_the_same_scores_as_when_called_directly(healthy):
 def test_lm_eval_itself_on_a_group_as_chat_and_with_null_answers(real, tmp_path, journal):
     """On the scripted engine, since a sound vLLM gives no null."""
     real.env["NIGHTOWL_GSM8K_DIR"] = str(write_sums(tmp_path / "gsm8k"))
+    real.env["NIGHTOWL_LOCK_DIR"] = str(tmp_path / "locks")  # it need not wait for the CPU
     mean = {"metric": "exact_match", "filter_list": "strict-match"}
     group = {"group": "gsm8k_group", "task": ["gsm8k"], "aggregate_metric_list": [mean]}
     (tmp_path / "tasks").mkdir()
@@ -208,8 +209,10 @@ def test_compare_marks_only_a_real_delay_as_worse(real, commits, is_delayed):
     workload = {"input_tokens": 16, "output_tokens": 6, "num_prompts": 2, "concurrency": 2}
     write_matrix(real.folder, {"speed": DRIFT | {"kind": "throughput", "rounds": 4, **workload}})
     ends = ("--before", sound, "--after", delayed if is_delayed else sound)
+    # On a busy host, two starts a side leave even a sevenfold slowdown undecided.
+    rounds = ("--rounds", 3 if is_delayed else 2)
 
-    result = real("compare", "--repo", repo, *ends, "--rounds", 2, "--json", timeout=30 * MINUTES)
+    result = real("compare", "--repo", repo, *ends, *rounds, "--json", timeout=30 * MINUTES)
 
     print(result.json.get("markdown"), result.err)
     marks = {row["measure"]: row["verdict"] for row in result.json["rows"]}
