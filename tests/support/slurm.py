@@ -96,6 +96,15 @@ class Slurm:
                     act(process)
         self.daemons.pop(node).wait()
 
+    def write_off(self, node):
+        """What the controller does by itself, once a node has been silent for five minutes."""
+        self.call("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=Not responding")
+
+    def revive(self, node):
+        self.start_node(node)
+        self.call("scontrol", "update", f"NodeName={node}", "State=RESUME")
+        self.await_nodes()
+
     def stop(self):
         for node in FEATURES.keys() & self.daemons.keys():
             self.kill_node(node)
