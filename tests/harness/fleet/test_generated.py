@@ -78,8 +78,9 @@ def test_names_reach_the_program_as_text(odd_matrix, tmp_path, service):
         steps = content["jobs"][step_key(ODD_LANE)]["steps"]
         script = "\n".join(step["run"] for step in steps if "run" in step)
         assert "${{" not in script
-    for program in ("bin/uv", "nightowl-ci/tool/bin/nightowl"):
-        write_program(tmp_path / program, 'printf "%s\\n" "$@"')
+    tool = "nightowl-ci/tool/bin"
+    installs = f'[ "$1" != pip ] || {{ mkdir -p {tool}; cp "$0" {tool}/nightowl; }}'
+    write_program(tmp_path / "bin/uv", f'printf "%s\\n" "$@"; {installs}')
     variables = {"PATH": f"{tmp_path}/bin:/bin", "BUILDKITE_PARALLEL_JOB": "1", "SHARD": "1"}
     words = subprocess.check_output(["sh", "-ec", script], env=variables, text=True).splitlines()
     matrix = "--matrix=a $folder's/ci/matrix.yaml"
