@@ -237,7 +237,8 @@ def open_session(
             [recorded_environment(environment, environment), dict(asked)],
         ]
     )
-    has_runs = options.elsewhere is not None and options.elsewhere.has_runs_of(question)
+    # A repro resumes only when asked to, or to pick up runs that have outlived their submitter.
+    has_runs = kind == "repro" and options.elsewhere and options.elsewhere.has_runs_of(question)
     hunt = _unfinished(kind, question, options) if options.resume or has_runs else None
     if hunt is None:
         hunt = _begin(kind, question, target, options, repo)

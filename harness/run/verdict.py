@@ -24,6 +24,7 @@ class Verdict:
     interrupted: bool = False
     note: str | None = None  # why it ran as this lane
     bundle: Path | None = None
+    on_slurm: bool = False
 
     def is_excused(self, attempt: Attempt) -> bool:
         return attempt.id in self.excuses and self.excuses[attempt.id].excused

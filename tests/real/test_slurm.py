@@ -8,6 +8,7 @@ import pytest
 
 from flaky_tracker.home import Home
 from flaky_tracker.index import schema
+from flaky_tracker.index.packing import MISSING
 from tests.support.cli import finish
 from tests.support.engines import gsm8k_check, wait_until, write_matrix
 from tests.support.postgres import PASSWORD, running_postgres
@@ -70,7 +71,8 @@ def assert_each_once(program, result, url):
     ids = sorted(attempt["id"] for attempt in result.json["attempts"])
     assert sorted(attempt.id for attempt in recorded(program)) == ids
     with psycopg.connect(url) as connection:
-        rows = connection.execute(f"SELECT id FROM {schema.attempts.name}").fetchall()
+        query = f"SELECT id FROM {schema.attempts.name} WHERE outcome != {MISSING}"
+        rows = connection.execute(query).fetchall()
     assert sorted(row[0] for row in rows) == ids
 
 

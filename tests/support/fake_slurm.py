@@ -1,4 +1,4 @@
-"""A stand-in for Slurm's programs that starts nothing. A test plays the nodes, in its own process."""
+"""A stand-in for Slurm's programs. A test plays the nodes, in its own process."""
 
 import os
 import re

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from msgspec.structs import replace
 
@@ -60,7 +61,7 @@ def deal(units: Sequence[Mapping[str, Job]], at_a_time: int) -> list[dict[str, J
     cuts = [len(units) * number // count for number in range(count + 1)]
     return [
         {attempt_id: job for unit in units[start:stop] for attempt_id, job in unit.items()}
-        for start, stop in zip(cuts, cuts[1:], strict=False)
+        for start, stop in pairwise(cuts)
     ]
 
 

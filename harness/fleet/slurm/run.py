@@ -67,7 +67,7 @@ def run_on_slurm(order: Order, matrix: Matrix, at_a_time: int | None) -> tuple[O
     with Display() as display:
         run = _SlurmRun(_picked_up(order, display), display)
         run.carry_out(matrix, resources, at_a_time)
-        return run.order, run.finish()
+        return run.order, replace(run.finish(), on_slurm=True)
 
 
 def _question(order: Order) -> str:

@@ -17,6 +17,17 @@ def test_repro_is_one_array_taken_in_the_order_of_submission(nightowl, slurm, ca
     assert [attempt.outcome for attempt in bundle.attempts()] == ["passed", "failed"] * 2
 
 
+def test_a_failure_is_replayed_on_its_own_lane(nightowl, slurm, call):
+    lanes = {name: {"vendor": "cpu", "slurm": {"features": name}} for name in ("barn", "tawny")}
+    check = {"kind": "command", "command": ["false"], "lanes": [*lanes]}
+    write_matrix(nightowl.folder, {"check": check}, lanes)
+    failure = call("run").json["attempts"][1]
+
+    result = call("repro", "--attempt", failure["id"], "-n", "1")
+
+    assert (result.json["failures"], slurm.jobs[-1].options["--constraint"]) == (1, "tawny")
+
+
 def test_a_long_repro_puts_several_attempts_in_a_task(slurm, call):
     result = call("repro", "-n", "19", "-j", "1", "--", "true")
 
