@@ -6,33 +6,40 @@ python -m benchmarks.bench_report [ATTEMPTS]
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+
+from playwright.sync_api import Page
 
 from benchmarks.bench_scale import CHECKS, record_night, run_nightowl
 from flaky_tracker.home import Home
 from tests.support.browser import chromium
 
-# The page has loaded, its script has run, and a frame has been drawn since.
-_USABLE = """async () => {
-  await new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn)));
-  return performance.now() / 1000;
-}"""
+_DRAWN = "new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn)))"
+
+
+def timed(page: Page, action: Callable[[], object]) -> str:
+    """Until the next frame: the CPU time of the page's main thread, and wall time."""
+    session = page.context.new_cdp_session(page)
+    session.send("Performance.enable", {"timeDomain": "threadTicks"})
+    start = time.perf_counter()
+    action()
+    page.evaluate(_DRAWN)
+    wall = time.perf_counter() - start
+    metrics = {m["name"]: m["value"] for m in session.send("Performance.getMetrics")["metrics"]}
+    session.detach()
+    return f"{metrics['TaskDuration']:.2f} s CPU {wall:.2f} s wall"
 
 
 def measure_pages(site: Path) -> None:
     with chromium() as browser:
-        for name in ("index.html", "matrix.html"):
-            page = browser.new_page(viewport={"width": 1440, "height": 900})
-            seconds = []
-            for _ in range(5):
-                page.goto((site / name).as_uri())
-                seconds.append(page.evaluate(_USABLE))
-            size = (site / name).stat().st_size / 1e6
-            print(f"  {name}: {size:.2f} MB, usable in {min(seconds):.2f} to {max(seconds):.2f} s")
-        start = time.perf_counter()
-        page.fill("[name=q]", "test_case[42")
-        page.evaluate(_USABLE)
-        print(f"  a search of the matrix takes {time.perf_counter() - start:.2f} s")
+        page = browser.new_page(viewport={"width": 1440, "height": 900})
+        page.goto((site / "hunts.html").as_uri())  # the browser's own start is not the page's
+        for path in (site / "index.html", site / "matrix.html"):
+            cost = timed(page, partial(page.goto, path.as_uri()))
+            print(f"  {path.name}: {path.stat().st_size / 1e6:.2f} MB, usable in {cost}")
+        print(f"  a search: {timed(page, partial(page.fill, '[name=q]', 'test_case[42'))}")
 
 
 def measure(attempts: int) -> float:

@@ -150,6 +150,7 @@ def test_the_summary_fits_a_ci_page(home):
 
     summary = (home.report_folder / "summary.md").read_bytes()
     assert len(summary) < MIB / 2
+    assert summary.count(b"- **failed**") == 15
     assert b"And 25 more attempts." in summary
 
 
