@@ -20,6 +20,7 @@ import msgspec
 from flaky_tracker.records import UNKNOWN_COMMIT, Attempt, Purpose, now
 from nightowl_base.errors import InputError
 from nightowl_base.textfile import MIB, read_bytes, write_atomically
+from nightowl_base.versioned import decode_versioned
 
 FORMAT_VERSION = 1
 MAX_PLAN_BYTES = 64 * MIB
@@ -46,10 +47,6 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     branch: str | None = None
     pull_request: str | None = None
     due: list[Due] = []
-
-
-class _Versioned(msgspec.Struct):
-    format: int
 
 
 _ATTEMPTS = msgspec.json.Decoder(Attempt)
@@ -102,14 +99,7 @@ class Bundle:
     def plan(self) -> Plan:
         content = read_bytes(self.plan_path, MAX_PLAN_BYTES)
         try:
-            version = msgspec.json.decode(content, type=_Versioned).format
-            if version > FORMAT_VERSION:
-                raise InputError(
-                    f"has format {version}, and this Nightowl reads up to {FORMAT_VERSION}; "
-                    "upgrade Nightowl",
-                    self.plan_path,
-                )
-            return msgspec.json.decode(content, type=Plan)
+            return decode_versioned(content, Plan, FORMAT_VERSION, self.plan_path)
         except msgspec.DecodeError as error:
             raise InputError(f"is not a bundle's plan: {error}", self.plan_path) from None
 

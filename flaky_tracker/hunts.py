@@ -15,6 +15,7 @@ import msgspec
 from flaky_tracker.home import Home
 from nightowl_base.errors import InputError
 from nightowl_base.textfile import MIB, read_bytes
+from nightowl_base.versioned import decode_versioned
 
 FORMAT_VERSION = 1
 MAX_HUNT_BYTES = 256 * MIB
@@ -96,10 +97,6 @@ class Hunt(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     findings: list[Finding] = []
 
 
-class _Versioned(msgspec.Struct):
-    format: int
-
-
 def hunt_path(home: Home, hunt_id: str) -> Path:
     return home.hunts_folder / f"{hunt_id}.jsonl"
 
@@ -117,10 +114,7 @@ def read_hunt(path: Path) -> Hunt:
     cause = "it is empty"
     for line in filter(None, reversed(read_bytes(path, MAX_HUNT_BYTES).splitlines())):
         try:
-            if (version := msgspec.json.decode(line, type=_Versioned).format) > FORMAT_VERSION:
-                known = f"this Nightowl reads up to {FORMAT_VERSION}"
-                raise InputError(f"has format {version}, and {known}; upgrade Nightowl", path)
-            return msgspec.json.decode(line, type=Hunt)
+            return decode_versioned(line, Hunt, FORMAT_VERSION, path)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             cause = str(error)
     raise InputError(f"is not a hunt: {cause}", path)

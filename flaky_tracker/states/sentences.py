@@ -12,6 +12,7 @@ from nightowl_base.intervals import attempts_to_see, describe_rate
 
 # More than this many attempts is rarely worth suggesting; a rarer fault needs its own plan.
 MOST_REPRO_ATTEMPTS = 300
+FEWEST_REPRO_ATTEMPTS = 3
 _MOST_LISTED = 3
 
 
@@ -35,9 +36,14 @@ def verdict(row: Row, signatures: Mapping[str, Signature]) -> list[str]:
 
 def repro_command(row: Row) -> str:
     """With enough attempts to see the fault 95 times in 100, at its current rate."""
+    if row.state == "new" and not row.clean_streak:
+        # No pass has followed it, so it may well be certain, which a few attempts settle.
+        return repro_check_command(row.check, FEWEST_REPRO_ATTEMPTS)
     rate = row.current if row.current.failures else Rate(row.failures, row.attempts)
     count = attempts_to_see(rate.failures / rate.attempts) if rate.failures else 1
-    return repro_check_command(row.check, min(max(count, 3), MOST_REPRO_ATTEMPTS))
+    return repro_check_command(
+        row.check, min(max(count, FEWEST_REPRO_ATTEMPTS), MOST_REPRO_ATTEMPTS)
+    )
 
 
 def bisect_command(row: Row) -> str | None:

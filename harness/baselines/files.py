@@ -11,6 +11,7 @@ import msgspec
 from evals.gates.measurement import Reference
 from nightowl_base.errors import InputError
 from nightowl_base.textfile import MIB, read_text, write_atomically
+from nightowl_base.versioned import decode_versioned
 
 FORMAT_VERSION = 1
 MAX_BYTES = 64 * MIB
@@ -33,10 +34,6 @@ class Baseline(msgspec.Struct, frozen=True, kw_only=True):
     reference: Reference
 
 
-class _Versioned(msgspec.Struct):
-    format: int
-
-
 def baselines_folder(matrix: Path) -> Path:
     return matrix.absolute().parent / "baselines"
 
@@ -52,10 +49,7 @@ def load_baseline(path: Path | None) -> Baseline | None:
 def read_baseline(path: Path) -> Baseline:
     text = read_text(path, MAX_BYTES)
     try:
-        if (version := msgspec.json.decode(text, type=_Versioned).format) > FORMAT_VERSION:
-            known = f"this Nightowl reads up to {FORMAT_VERSION}"
-            raise InputError(f"has format {version}, and {known}; upgrade Nightowl", path)
-        return msgspec.json.decode(text, type=Baseline)
+        return decode_versioned(text, Baseline, FORMAT_VERSION, path)
     except (msgspec.DecodeError, RecursionError) as error:
         conflict = re.search(r"^<{7} ", text, re.MULTILINE)
         line = text.count("\n", 0, conflict.start()) + 1 if conflict else None

@@ -1,12 +1,13 @@
 """`nightowl doctor`: this host's hardware, its lane, and what is missing."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from harness.cli.options import SETUP_PANEL, JsonOption, MatrixOption
+from harness.cli.options import SETUP_PANEL, EngineOption, JsonOption, MatrixOption
 from harness.cli.output import print_json, say
 
 if TYPE_CHECKING:
@@ -18,14 +19,7 @@ def register(app: typer.Typer) -> None:
 
 
 def doctor(
-    engine: Annotated[
-        str | None,
-        typer.Option(
-            metavar="PATH",
-            envvar="NIGHTOWL_ENGINE",
-            help="Your own vLLM: a Python, its environment, or a `vllm` program.",
-        ),
-    ] = None,
+    engine: EngineOption = None,
     as_json: JsonOption = False,
     matrix: MatrixOption = None,
     home: Annotated[Path | None, typer.Option("--home", hidden=True)] = None,
@@ -38,7 +32,9 @@ def doctor(
     from harness.matrix.load import DEFAULT_PATH, load_matrix, matrix_path
 
     has_matrix = matrix is not None or matrix_path(None) != DEFAULT_PATH or DEFAULT_PATH.exists()
-    checkup = examine(load_matrix(matrix).lanes if has_matrix else {}, engine)
+    checkup = examine(
+        load_matrix(matrix).lanes if has_matrix else {}, engine or os.environ.get("NIGHTOWL_ENGINE")
+    )
     if as_json:
         print_json(checkup)
     else:
