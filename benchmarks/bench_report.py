@@ -12,7 +12,7 @@ from pathlib import Path
 
 from playwright.sync_api import Page
 
-from benchmarks.bench_scale import CHECKS, record_night, run_nightowl
+from benchmarks.large_fleet import CHECKS, record_night, run_nightowl
 from flaky_tracker.home import Home
 from tests.support.browser import chromium
 

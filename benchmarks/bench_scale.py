@@ -1,93 +1,48 @@
-"""Indexing and `status` on a year of a large fleet, and on a tenth of it.
+"""Import a year of a large fleet from CSV, then `status` and `report`; and a tenth of it.
 
 python -m benchmarks.bench_scale [ATTEMPTS]
 """
 
-import os
+import csv
 import sys
 import tempfile
-import time
-from datetime import UTC, datetime, timedelta
+from itertools import chain
 from pathlib import Path
-from random import Random
 
-from flaky_tracker.bundle import Bundle, new_plan
+from benchmarks.large_fleet import CHECKS, night_by_lane, record_night, run_nightowl
 from flaky_tracker.home import Home
-from flaky_tracker.records import Attempt, Diagnosis
-
-CHECKS = 5000
-LANES = ("l4", "a100", "mi300", "cpu")
-FAULTS = [Diagnosis(kind="unknown", title=f"fault {n}", signature=f"{n:012x}") for n in range(500)]
 
 
-def failure_rate(check: int, night: int, nights: int) -> float:
-    """One check in 10 is flaky, one in 100 breaks for a while, and all fail now and then."""
-    if check % 100 == 1 and 0.6 < night / nights < 0.6 + check / CHECKS:
-        return 0.8
-    return 0.1 if check % 10 == 0 else 0.005
-
-
-def record_night(home: Home, night: int, nights: int) -> None:
-    random, start = Random(night), datetime(2026, 1, 1, tzinfo=UTC) + timedelta(days=night)
-    commit = f"{random.getrandbits(160):040x}"
-    for first, lane in enumerate(LANES):
-        attempts = []
-        for check in range(first, CHECKS, len(LANES)):
-            failed = random.random() < failure_rate(check, night, nights)
-            attempts.append(
-                Attempt(
-                    id=f"{random.getrandbits(64):016x}",
-                    check=f"tests/kernels/test_{check // 50}.py::test_case[{check}]",
-                    lane=lane,
-                    commit=commit,
-                    outcome="failed" if failed else "passed",
-                    started_at=start + timedelta(seconds=check),
-                    purpose="nightly",
-                    run_id=f"night-{night}",
-                    branch="main",
-                    config_hash=f"{check:016x}",
-                    host=f"{lane}-{random.randrange(25)}",
-                    devices=[str(random.randrange(4))],
-                    duration_seconds=100 * random.random(),
-                    diagnosis=FAULTS[check % len(FAULTS)] if failed else None,
-                )
-            )
-        Bundle.create(home.bundles_folder, new_plan("nightly")).append(attempts, durable=False)
-
-
-def run_nightowl(name: str, home: Home, label: str) -> float:
-    """Prints what one call cost, and returns its CPU seconds."""
-    command = [sys.executable, "-m", "harness", name, "--home", str(home.folder)]
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("NIGHTOWL_")}
-    quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
-    start = time.perf_counter()
-    _, status, usage = os.wait4(
-        os.posix_spawn(command[0], command, environment, file_actions=quiet), 0
-    )
-    if status:
-        sys.exit(f"{name} failed on {label}")
-    wall, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
-    print(f"{label:<42}{cpu:6.1f} s CPU {wall:6.1f} s wall {usage.ru_maxrss / 1024:6.0f} MiB")
-    return cpu
+def write_history(path: Path, nights: int) -> None:
+    with path.open("w", newline="") as stream:
+        rows = csv.writer(stream)
+        rows.writerow(["check", "lane", "commit", "outcome", "started_at", "host", "message"])
+        for night in range(nights):
+            for a in chain.from_iterable(night_by_lane(night, nights)):
+                message = f"KeyError: 'layer_{a.diagnosis.signature}'" if a.diagnosis else ""
+                when = a.started_at.isoformat()
+                rows.writerow([a.check, a.lane, a.commit, a.outcome, when, a.host, message])
 
 
 def measure(attempts: int) -> float:
     nights = max(1, attempts // CHECKS)
     with tempfile.TemporaryDirectory() as folder:
-        home = Home(Path(folder))
-        for night in range(nights):
-            record_night(home, night, nights)
-        first = run_nightowl("status", home, f"index {nights * CHECKS:,} attempts, and status")
+        home, history = Home(Path(folder, "home")), Path(folder, "history.csv")
+        write_history(history, nights)
+        total = run_nightowl("import", home, f"import {nights * CHECKS:,} attempts", str(history))
+        total += run_nightowl("status", home, "  status") + run_nightowl("report", home, "  report")
+        print(f"  together: {total:.1f} s")
         record_night(home, nights, nights)
         run_nightowl("status", home, "  one more night, and status")
         print(f"  the index takes {home.index_path.stat().st_size / 2**20:.0f} MiB", flush=True)
-        return first
+        return total
 
 
 def main() -> None:
     attempts = int(sys.argv[1]) if sys.argv[1:] else 1_000_000
     tenth, whole = measure(attempts // 10), measure(attempts)
-    print(f"10 times the attempts cost {whole / tenth:.1f} times as much (target: at most 15)")
+    print(f"10 times the attempts cost {whole / tenth:.1f} times as much")
+    print("Targets: 60 s together and 2 GB; 15 times as much; 5 s for one more night.")
 
 
 if __name__ == "__main__":
