@@ -3,6 +3,7 @@
 import re
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_MOST_LISTED = 3
 
 
 def printable(text: str) -> str:
@@ -19,3 +20,13 @@ def duration(seconds: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def short(commit: str) -> str:
+    return commit[:12] if re.fullmatch(r"[0-9a-f]{13,}", commit) else commit
+
+
+def listed(items: list[str], conjunction: str, most: int = _MOST_LISTED) -> str:
+    if len(items) > most + 1:
+        items = [*items[:most], f"{len(items) - most:,} more"]
+    return f"{', '.join(items[:-1])} {conjunction} {items[-1]}" if items[1:] else "".join(items)

@@ -14,7 +14,8 @@ from flaky_tracker.report.text import (
     one_line,
 )
 from flaky_tracker.states.results import Signature
-from flaky_tracker.states.sentences import describe_change, listed, short
+from flaky_tracker.states.sentences import describe_change
+from nightowl_base.wording import listed, short
 
 _MOST_JOBS = 5
 _LONGEST_EXCERPT = 8000  # GitHub refuses a body past 65,536 characters

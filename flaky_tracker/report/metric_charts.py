@@ -8,7 +8,7 @@ from flaky_tracker.records import Attempt
 from flaky_tracker.report.charts import Axis, Chart, Point
 from flaky_tracker.report.text import day, figure
 from flaky_tracker.states.history import moment
-from flaky_tracker.states.sentences import short
+from nightowl_base.wording import short
 
 _MOST_METRICS = 8
 _COMPANIONS = ("baseline_{}", "{}_low", "{}_high", "{}_limit")

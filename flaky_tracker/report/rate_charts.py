@@ -13,8 +13,8 @@ from flaky_tracker.states.changes import Counts, Floats
 from flaky_tracker.states.history import Cell, History, moment
 from flaky_tracker.states.results import Rate, Row
 from flaky_tracker.states.rules import DAY
-from flaky_tracker.states.sentences import short
 from nightowl_base.intervals import percent, wilson_interval
+from nightowl_base.wording import short
 
 # No screen tells more places than this apart in a chart of that size.
 _MOST_MARKS = 200

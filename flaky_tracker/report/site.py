@@ -31,6 +31,7 @@ from flaky_tracker.report.verdict import OVERDUE_SECONDS, describe_outcomes
 from flaky_tracker.states import sentences
 from flaky_tracker.store import Store
 from nightowl_base import intervals, wording
+from nightowl_base.wording import listed, short
 
 # The worst get pages of their own. These keep a site within what GitHub Pages takes.
 MOST_CHECK_PAGES = 20_000
@@ -63,7 +64,7 @@ def _tag(word: str) -> Markup:
 
 @lru_cache(maxsize=4096)
 def _commit(name: str) -> Markup:
-    return Markup('<code class="commit">{}</code>').format(text.one_line(sentences.short(name), 40))
+    return Markup('<code class="commit">{}</code>').format(text.one_line(short(name), 40))
 
 
 class Site:
@@ -159,11 +160,11 @@ class Site:
             "duration": wording.duration,
             "figure": text.figure,
             "interval": text.interval,
-            "listed": sentences.listed,
+            "listed": listed,
             "outcomes": describe_outcomes,
             "percent": intervals.percent,
             "rough_duration": text.rough_duration,
-            "short": sentences.short,
+            "short": short,
             "web_url": text.web_url,
         }
         environment.globals |= {

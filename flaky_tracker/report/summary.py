@@ -11,7 +11,7 @@ from flaky_tracker.report.news import News
 from flaky_tracker.report.night_page import sort_tonight
 from flaky_tracker.report.text import interval, markdown_block, markdown_link, markdown_text, more
 from flaky_tracker.report.verdict import LaneVerdict, describe_outcomes
-from flaky_tracker.states.sentences import listed, short
+from nightowl_base.wording import listed, short
 
 SIMULATED = "Simulated data: nothing here ran on any hardware."
 # Buildkite's annotations and GitHub's step summaries hold 1 MiB. With this many rows in each

@@ -14,8 +14,7 @@ from flaky_tracker.report.nights import Night, Nights, Slot
 from flaky_tracker.states.history import moment
 from flaky_tracker.states.rows import STALE_DAYS
 from flaky_tracker.states.rules import DAY
-from flaky_tracker.states.sentences import listed
-from nightowl_base.wording import counted
+from nightowl_base.wording import counted, listed
 
 # A day until the next night, and half a day for that night to queue and run.
 OVERDUE_SECONDS = 1.5 * DAY

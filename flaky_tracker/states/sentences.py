@@ -1,6 +1,5 @@
 """A survey's findings as sentences, each with its evidence and the next step."""
 
-import re
 import shlex
 from collections.abc import Iterable, Mapping
 
@@ -9,11 +8,11 @@ from flaky_tracker.states.results import Change, Rate, Row, Signature, Specifici
 from flaky_tracker.states.signatures import FEWEST_CLEAN_ATTEMPTS
 from nightowl_base.advice import repro_check_command
 from nightowl_base.intervals import attempts_to_see, describe_rate
+from nightowl_base.wording import listed, short
 
 # More than this many attempts is rarely worth suggesting; a rarer fault needs its own plan.
 MOST_REPRO_ATTEMPTS = 300
 FEWEST_REPRO_ATTEMPTS = 3
-_MOST_LISTED = 3
 
 
 def verdict(row: Row, signatures: Mapping[str, Signature]) -> list[str]:
@@ -113,16 +112,6 @@ def describe_left_out(left_out: Mapping[str, int], branches: Iterable[str]) -> s
         f"{left_out[reason]:,} {text}" for reason, text in reasons.items() if reason in left_out
     ]
     return f"Attempts left out of the states: {', '.join(parts)}." if parts else ""
-
-
-def short(commit: str) -> str:
-    return commit[:12] if re.fullmatch(r"[0-9a-f]{13,}", commit) else commit
-
-
-def listed(items: list[str], conjunction: str, most: int = _MOST_LISTED) -> str:
-    if len(items) > most + 1:
-        items = [*items[:most], f"{len(items) - most:,} more"]
-    return f"{', '.join(items[:-1])} {conjunction} {items[-1]}" if items[1:] else "".join(items)
 
 
 def _headline(row: Row) -> str:

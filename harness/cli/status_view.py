@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from flaky_tracker.states import sentences
 from flaky_tracker.states.results import Row, Signature, Survey
 from nightowl_base.intervals import percent
+from nightowl_base.wording import listed, short
 
 # A screenful or two; `--all` and `--json` hold the rest.
 MOST_ROWS = 40
@@ -78,12 +79,12 @@ def _signature(found: Signature) -> Iterator[str]:
     yield f"{found.signature}  {found.title}{symptom}"
     counts = [f"{found.failures:,} failed"] * bool(found.failures)
     counts += [f"{found.infra:,} infra"] * bool(found.infra)
-    checks, lanes = (sentences.listed([*names], "and") for names in (found.checks, found.lanes))
+    checks, lanes = (listed([*names], "and") for names in (found.checks, found.lanes))
     first, last = (
-        f"{sighting.started_at:%Y-%m-%d} at {sentences.short(sighting.commit)}"
+        f"{sighting.started_at:%Y-%m-%d} at {short(sighting.commit)}"
         for sighting in (found.first_seen, found.last_seen)
     )
     yield f"  {' and '.join(counts)} in {checks}, on {lanes}. First seen {first}, last {last}."
     if found.specificity and found.specificity.specific:
-        lanes = sentences.listed([*found.specificity.seen_on], "and")
+        lanes = listed([*found.specificity.seen_on], "and")
         yield f"  Specific to {lanes}. {sentences.describe_lanes(found.specificity)}"

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from flaky_tracker.hunts import Finding, Hunt
 from flaky_tracker.records import Attempt
-from flaky_tracker.states.sentences import listed
 from harness.hunt.decide.counts import Counts
 from harness.hunt.decide.isolate import BASELINE, IsolateDecision, decide_isolate, default_budget
 from harness.hunt.evidence import Evidence, Lead, could_be_same
@@ -21,7 +20,7 @@ from harness.job import Job
 from harness.progress import Display
 from nightowl_base.errors import InfraError, InputError
 from nightowl_base.intervals import percent
-from nightowl_base.wording import counted
+from nightowl_base.wording import counted, listed
 
 # Tells each attempt's record which arm it belongs to.
 ARM_VARIABLE = "NIGHTOWL_SWITCH"

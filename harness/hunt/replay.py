@@ -12,7 +12,6 @@ from pydantic import ValidationError
 from flaky_tracker.home import Home
 from flaky_tracker.hunts import hunt_path, read_hunt
 from flaky_tracker.records import UNKNOWN_COMMIT, Attempt
-from flaky_tracker.states.sentences import short
 from harness.checks import KINDS
 from harness.engine.build import find_program
 from harness.engine.resolve import with_users_engine
@@ -24,6 +23,7 @@ from harness.preparation import Prepared
 from harness.provenance import recorded_environment
 from nightowl_base.errors import InputError
 from nightowl_base.secrets import MASK, Masker
+from nightowl_base.wording import short
 
 # Set for each attempt by its lease, its engine or its checkout; they say nothing of the host.
 _PER_ATTEMPT = ("_VISIBLE_DEVICES", "VLLM_CACHE_ROOT")

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from flaky_tracker.hunts import Hunt
 from flaky_tracker.records import UNKNOWN_COMMIT, Attempt
-from flaky_tracker.states.sentences import short
 from harness.hunt.decide.counts import Counts
 from harness.hunt.decide.repro import attempts_for_precision, precision, rate_ruled_out
 from harness.hunt.replay import differences
@@ -17,7 +16,7 @@ from harness.hunt.target import Target, require_startable
 from harness.job import Job
 from harness.progress import Display
 from nightowl_base.intervals import attempts_to_see, describe_rate, percent, wilson_interval
-from nightowl_base.wording import counted
+from nightowl_base.wording import counted, short
 
 DEFAULT_ATTEMPTS = 10
 # Where a wait for a failure gives up: so many clean attempts rule out 3 in 1,000.
