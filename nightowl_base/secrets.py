@@ -55,7 +55,9 @@ class Masker:
         for command in commands:
             values += _secret_arguments(command).values()
         for text in (*environment.values(), *(word for command in commands for word in command)):
-            values += [match.rpartition(":")[2] for match in _URL_CREDENTIALS.findall(text)]
+            # With its user, a password is long enough to mask even when it is short.
+            for credentials in _URL_CREDENTIALS.findall(text):
+                values += [credentials, credentials.rpartition(":")[2]]
             values += [value for name, value in _SETTING.findall(text) if is_secret_name(name)]
         self.secrets = sorted(
             {value for value in values if len(value) >= _SHORTEST_SECRET}, key=len, reverse=True

@@ -17,6 +17,10 @@ def test_names_that_only_look_so(name):
     assert not is_secret_name(name)
 
 
+def test_a_short_password_is_masked_with_its_user():
+    assert Masker({"DATABASE": "postgresql://nightowl:pw@host/db"}).secrets == ["nightowl:pw"]
+
+
 def test_a_secret_inside_a_shell_line():
     command = ["sh", "-c", "MY_TOKEN=first-secret serve --api-key 'second-secret' --port 12345678"]
     masked = Masker({}, command).command(command)
