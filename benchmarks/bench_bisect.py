@@ -220,7 +220,7 @@ def _merged_history(commits: int) -> CommitGraph:
 def step_time(_scale: float) -> None:
     print_header(
         "CPU time to assess the counts and choose among 4,096 commits",
-        *("history", "commits with attempts", "one run", f"{WORKERS} runs at once"),
+        *("history", "commits with attempts", "time"),
     )
     graphs = {
         "straight": CommitGraph.line([str(number) for number in range(4097)]),
@@ -230,13 +230,10 @@ def step_time(_scale: float) -> None:
         planner = BisectPlanner(graph)
         for stride in (256, 1):
             counts = {c: Counts(3, int(c) > 3000) for c in graph.commits[1::stride]}
-            times = []
-            for size in (1, WORKERS):
-                started = time.process_time()
-                for _ in range(10):
-                    planner.assess(counts).next_batch(size, built=counts, build_cost=10)
-                times.append(f"{(time.process_time() - started) * 100:.1f} ms")
-            print_row(name, len(counts), *times)
+            started = time.process_time()
+            for _ in range(10):
+                planner.assess(counts).next_commit(built=counts, build_cost=10)
+            print_row(name, len(counts), f"{(time.process_time() - started) * 100:.1f} ms")
 
 
 TABLES = {

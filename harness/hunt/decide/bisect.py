@@ -164,22 +164,6 @@ class Belief:
         is_new = commit not in built and commit not in pending
         return None if pending and is_new and build_cost > WORTH_A_WAIT else commit
 
-    def next_batch(
-        self,
-        size: int,
-        built: Collection[str] = (),
-        build_cost: float = 0.0,
-        pending: Sequence[str] = (),
-    ) -> list[str]:
-        """Up to `size` runs to submit at once, in this order. A commit may come more than once."""
-        batch: list[str] = []
-        while len(batch) < size:
-            commit = self.next_commit(built, build_cost, [*pending, *batch])
-            if commit is None:
-                break
-            batch.append(commit)
-        return batch
-
     def _in_question(self) -> Posterior:
         """Once only clearing the last commits stands in the way of `no_change`, runs go to them."""
         posterior = self._posterior

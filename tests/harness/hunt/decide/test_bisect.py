@@ -187,12 +187,13 @@ def test_a_higher_confidence_withholds_the_verdict():
     assert BisectPlanner(line(8), confidence=0.99999).assess(counts).conclusion is None
 
 
-def test_a_batch_spreads_over_the_suspects_and_equals_choosing_one_at_a_time():
+def test_pending_runs_spread_over_the_suspects():
     belief = BisectPlanner(line(256)).assess({"0": Counts(30, 0), "256": Counts(30, 30)})
-    batch = belief.next_batch(7)
+    batch = []
+    for _ in range(7):
+        batch.append(belief.next_commit(pending=batch))
 
     assert np.diff(sorted([0, *map(int, batch), 256])).max() <= 64
-    assert belief.next_commit(pending=batch[:3]) == batch[3]
 
 
 @st.composite
