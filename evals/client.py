@@ -45,7 +45,7 @@ class Client:
     def __init__(self, url: str, model: str, api_key: str | None = None) -> None:
         self.url = server_root(url)
         self.model = model
-        self.api_key = api_key
+        self.api_key = api_key and _header_safe(api_key)
         self._address = urlsplit(self.url)
         self._sockets: set[socket.socket] = set()
         self._lock = threading.Lock()
@@ -152,6 +152,8 @@ class Client:
 
 def server_root(url: str) -> str:
     """The server's root, also from `host:port` or from the `/v1` address that clients take."""
+    if re.match(r"(?:[^/]*//)?[^/]*@", url):  # first, since the other refusal quotes the URL
+        raise InputError("a URL cannot hold a password; put the key in NIGHTOWL_API_KEY")
     try:
         address = urlsplit(url if "://" in url else f"http://{url}")
         usable = address.scheme in ("http", "https") and address.hostname and address.port != 0
@@ -159,9 +161,15 @@ def server_root(url: str) -> str:
         usable = False
     if not usable or not url.isascii() or any(character <= " " for character in url):
         raise InputError(f'"{url}" is not a server\'s URL, such as http://127.0.0.1:8000')
-    if address.username is not None:
-        raise InputError("a URL cannot hold a password; put the key in NIGHTOWL_API_KEY")
     return f"{address.scheme}://{address.netloc}{address.path.rstrip('/').removesuffix('/v1')}"
+
+
+def _header_safe(api_key: str) -> str:
+    """A key from a file often ends in a line break, and http.client would quote it in an error."""
+    key = api_key.strip()
+    if not (key.isascii() and key.isprintable()):
+        raise InputError("the API key holds a line break or a character that is not ASCII")
+    return key
 
 
 def decode(route: str, content: bytes, shape: type[Shape]) -> Shape:

@@ -68,7 +68,7 @@ class Job:
         """A hash of what decides the result. Where the engine is installed does not."""
         config = self.config()
         engine = config.get("engine", {}) if self.check.server(self.vendor) else {}
-        decisive = {k: v for k, v in config.items() if k not in self.check.SCHEDULING_KEYS}
+        decisive = self.check.decisive(config)
         how_served = {k: v for k, v in engine.items() if k not in ("python", "program", "url")}
         return digest([decisive, how_served, dataset and [dataset.name, dataset.revision]])
 

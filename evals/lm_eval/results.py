@@ -15,6 +15,9 @@ class TaskReport(msgspec.Struct, frozen=True):
     lower_is_better: list[str]
     available: int  # questions, in the largest of its subtasks
 
+    def is_cost(self, metric: str) -> bool:
+        return metric.partition(",")[0] in self.lower_is_better
+
 
 class Report(msgspec.Struct, frozen=True):
     version: str = ""

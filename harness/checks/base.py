@@ -63,6 +63,10 @@ class Check(BaseModel):
         """The entry with the files that it names read in. A list file makes several checks."""
         return [Variant(entry=entry)]
 
+    def decisive(self, keys: dict[str, Any]) -> dict[str, Any]:
+        """Those of its keys, as they are recorded, whose change starts a new history."""
+        return {name: value for name, value in keys.items() if name not in self.SCHEDULING_KEYS}
+
     def repeats_on(self, lane: str) -> int:
         return self.repeat if isinstance(self.repeat, int) else self.repeat.get(lane, 1)
 

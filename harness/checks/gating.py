@@ -25,7 +25,8 @@ def terms_of(
     # This host's cache says nothing of a server that someone else started.
     if context.server and (revision := model_identity(request, context.environment).revision):
         terms["model revision"] = revision
-    terms |= {name: msgspec.json.encode(value).decode() for name, value in settings.items()}
+    encoder = msgspec.json.Encoder(order="sorted")  # the order of `gen_kwargs` decides nothing
+    terms |= {name: encoder.encode(value).decode() for name, value in settings.items()}
     masker = Masker(context.environment)
     return {name: masker.text(value) for name, value in terms.items()}
 

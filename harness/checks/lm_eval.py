@@ -53,6 +53,11 @@ class LmEvalCheck(ConfigCheck):
             config = config.model_copy(update={"include_path": str(folder)})
         return config, warnings
 
+    def decisive(self, keys: dict[str, Any]) -> dict[str, Any]:
+        """Where the user's tasks lie differs from one checkout to the next."""
+        config = {name: value for name, value in keys["config"].items() if name != "include_path"}
+        return super().decisive(keys) | {"config": config}
+
     def skip_reason(self, vendor: str, architecture: str | None) -> str | None:
         wanted = self.config.required_gpu_arch
         if vendor != "amd" or not wanted or not architecture:
@@ -81,7 +86,7 @@ class LmEvalCheck(ConfigCheck):
         samples = context.log_path("samples.jsonl")
         report = self._evaluate(context, samples)
         scores = self._read_scores(context, report)
-        grades = read_grades(samples, scores)
+        grades = read_grades(samples, self._merits(report))
         keys = {score: [grade.key for grade in of_score] for score, of_score in grades.items()}
         gate = Gate(context, self._terms(context), keys)
         parts = [f"{score} {value:.4g}" for score, value in scores.items()]
@@ -99,6 +104,15 @@ class LmEvalCheck(ConfigCheck):
         self._judge_scores(context, report)
         gate.require_comparable()
         return f"{'; '.join(parts)} (lm-eval {report.version})"
+
+    def _merits(self, report: Report) -> list[str]:
+        """The scores in which higher is better. In any other, a 1 is not a right answer."""
+        return [
+            score_name(task.name, metric.name)
+            for task in self.config.tasks
+            for metric in task.metrics
+            if not report.tasks[task.name].is_cost(metric.name)
+        ]
 
     def _gsm8k(self) -> Dataset | None:
         """Nightowl's copy, for the tasks that may use it. Without one, lm-eval fetches its own."""
@@ -120,7 +134,6 @@ class LmEvalCheck(ConfigCheck):
         return terms_of(context, self.kind, request, self._dataset(), **settings)
 
     def _evaluate(self, context: Context, samples: Path) -> Report:
-        report_path = context.log_path("scores.json")
         environment = {k: v for k, v in context.environment.items() if k not in _WITHHELD}
         bypassed = environment.get("no_proxy") or environment.get("NO_PROXY")
         environment["no_proxy"] = ",".join(filter(None, [bypassed, "127.0.0.1"]))
@@ -128,22 +141,26 @@ class LmEvalCheck(ConfigCheck):
         with (
             relaying(context.client, self.config.request_timeout_seconds) as relay,
             tempfile.NamedTemporaryFile(suffix=".json") as order,
+            tempfile.NamedTemporaryFile(suffix=".json") as outcome,
         ):
-            places = {"url": relay.url, "samples": str(samples), "report": str(report_path)}
+            places = {"url": relay.url, "samples": str(samples), "report": outcome.name}
             order.write(msgspec.json.encode(self._order(context) | places))
             order.flush()
             python = lm_eval_python(progress=lambda doing: None)
             command = [str(python), driver.__file__, order.name]
             status = context.run_process(command, "lm-eval.log", environment=environment)
+            content = outcome.read()
         if relay.fault:
             # That log only repeats the fault in lm-eval's words, and would be taken for its cause.
             del context.evidence.logs["lm-eval"]
             raise relay.fault
-        if not report_path.exists():
+        if not content:
             raise InfraError(f"lm-eval {describe_exit(status)} without a result")
-        report = msgspec.json.decode(report_path.read_bytes(), type=Report)
+        report = msgspec.json.decode(content, type=Report)
         if report.error:
             raise InfraError(report.error.replace(relay.url, ""))
+        # Only now, since an error may quote a token and this file is not masked.
+        context.log_path("scores.json").write_bytes(content)
         return report
 
     def _order(self, context: Context) -> dict[str, Any]:
@@ -186,7 +203,7 @@ class LmEvalCheck(ConfigCheck):
             found = report.tasks[task.name]
             for metric in task.metrics:
                 score, value = score_name(task.name, metric.name), found.scores[metric.name]
-                is_cost = metric.name.partition(",")[0] in found.lower_is_better
+                is_cost = found.is_cost(metric.name)
                 limit = bound(metric.value, rtol, lower_is_better=is_cost)
                 detail = (
                     f"{score} is {value:.4g}, and needs at {'most' if is_cost else 'least'} "

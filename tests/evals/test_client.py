@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from evals.client import server_root
+from evals.client import Client, server_root
 from evals.parallel import in_order
 from nightowl_base.errors import InputError
 
@@ -16,6 +16,19 @@ def test_the_ways_to_write_a_servers_root(url):
 def test_what_is_no_servers_root(url):
     with pytest.raises(InputError):
         server_root(url)
+
+
+def test_a_key_loses_its_line_end_and_a_broken_one_is_not_quoted():
+    assert Client("localhost:1", "model", "sesame\r\n").api_key == "sesame"
+    with pytest.raises(InputError, match="API key") as refused:
+        Client("localhost:1", "model", "open\nsesame")
+    assert "sesame" not in str(refused.value)
+
+
+def test_a_mistyped_url_does_not_show_its_password():
+    with pytest.raises(InputError) as refused:
+        server_root("htp://me:sesame@localhost")
+    assert "sesame" not in str(refused.value)
 
 
 def test_results_come_in_the_order_asked_though_the_first_is_slowest():

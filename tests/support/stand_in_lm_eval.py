@@ -64,15 +64,18 @@ def simple_evaluate(tasks, model_args, **options):
     (task,), url = tasks, model_args["base_url"]
     noted = {"model_args": model_args, "environment": dict(os.environ), **options}
     Path("lm-eval-call.json").write_text(json.dumps(noted, default=str))
+    if cause := os.environ.get("STAND_IN_ERROR"):
+        raise ValueError(cause)
     if task.name == "gsm8k":
         scores, rows, available = generate(task, url, options["limit"])
     else:
         values = post(url, {"prompt": "a b c", "echo": True})["logprobs"]["token_logprobs"]
         scores, rows, available = {"bits_per_byte,none": -values[1]}, [], 1
+    directions = {"exact_match": "STAND_IN_COST" not in os.environ, "bits_per_byte": False}
     return {
         "results": {task.name: {"alias": task.name, **scores}},
         "samples": {task.name: rows},
-        "higher_is_better": {task.name: {"exact_match": True, "bits_per_byte": False}},
+        "higher_is_better": {task.name: directions},
         "n-samples": {task.name: {"original": available}},
     }
 

@@ -2,6 +2,10 @@ import json
 
 import pytest
 
+from harness.matrix import load_matrix
+from harness.matrix.expand import job_for
+from tests.support.attempts import steps_of
+from tests.support.engines import write_matrix
 from tests.support.gates import gated, lines_of, lm_eval_config, pin, run_with, stand_in_lm_eval
 
 SCORE = "gsm8k/exact_match,strict-match"
@@ -83,3 +87,33 @@ def test_the_paired_gate_sees_what_the_threshold_lets_through(evaluate, nightowl
     attempt, bundle = evaluate(lm_eval_config(), wrong=list(range(1, 13)))
     assert (attempt.outcome, attempt.metrics[f"baseline_{SCORE}"]) == ("failed", 1)
     assert [flip["score"] for flip in lines_of(attempt, bundle, "flipped")] == [SCORE] * 12
+
+
+def test_a_fall_in_a_score_where_lower_is_better_is_no_drop(evaluate, nightowl):
+    """Such as the share of toxic answers, in which each is a 0 or a 1 too."""
+    config = lm_eval_config(value=1)
+    pin(nightowl, evaluate(config))
+    attempt, _ = evaluate(config, env={"STAND_IN_COST": "1"}, wrong=list(range(1, 31)))
+    assert (attempt.outcome, "accuracy" in attempt.metrics) == ("passed", False)
+    assert steps_of(attempt) == {f"baseline of {SCORE}": "not_verified", SCORE: "verified"}
+
+
+def test_a_token_in_lm_evals_error_reaches_no_file_of_the_bundle(evaluate):
+    token = "a-token-for-the-hub"
+    attempt, bundle = evaluate(lm_eval_config(), env={"HF_TOKEN": token, "STAND_IN_ERROR": token})
+    assert "lm-eval failed: ValueError" in attempt.message
+    files = [path for path in bundle.folder.rglob("*") if path.is_file()]
+    assert [path.name for path in files if token in path.read_text()] == []
+
+
+def test_where_the_tasks_lie_does_not_split_the_history(tmp_path):
+    def hash_in(folder, **keys):
+        (folder / "ci" / "tasks").mkdir(parents=True)
+        config = lm_eval_config(include_path="tasks", **keys)
+        (folder / "ci" / "own.yaml").write_text(json.dumps(config))
+        check = {"kind": "lm_eval", "config": "own.yaml"}
+        job = job_for(load_matrix(write_matrix(folder, {"it": check})), "it", "cpu")
+        assert job.config()["config"]["include_path"] == str(folder / "ci" / "tasks")
+        return job.config_hash(None)
+
+    assert hash_in(tmp_path / "a") == hash_in(tmp_path / "b") != hash_in(tmp_path / "c", limit=9)
