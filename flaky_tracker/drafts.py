@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from flaky_tracker.hunts import Hunt
+from flaky_tracker.hunts import Hunt, Row
 from flaky_tracker.report.text import markdown_block, markdown_text, more, one_line
 from nightowl_base.intervals import percent
 
@@ -25,6 +25,25 @@ class Draft:
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = [header, ["---"] * len(header), *([markdown_text(str(c)) for c in r] for r in rows)]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def comparison_table(rows: Sequence[Row]) -> str:
+    header = ("lane", "check", "measure", "before", "after", "verdict", "evidence")
+    return table(header, _comparison_cells(rows))
+
+
+def _comparison_cells(rows: Sequence[Row]) -> Iterator[Sequence[str]]:
+    """A lane that gave nothing, for one reason, takes one line."""
+    for lane in dict.fromkeys(row.lane for row in rows):
+        own = [row for row in rows if row.lane == lane]
+        if {(row.verdict, row.evidence) for row in own} == {("missing", own[0].evidence)}:
+            checks = ", ".join(row.check for row in own)
+            yield (lane, checks, "", "", "", "missing", own[0].evidence)
+            continue
+        for row in own:
+            mark = row.verdict.upper() if row.verdict == "worse" else row.verdict
+            figures = (row.before_text, row.after_text)
+            yield (lane, row.check, row.measure, *figures, mark, row.evidence)
 
 
 def hunt_draft(hunt: Hunt) -> Draft:
@@ -52,7 +71,10 @@ def _hunt_parts(hunt: Hunt) -> Iterator[str]:
 def _evidence_tables(hunt: Hunt) -> Iterator[str]:
     told = [c for c in hunt.commits if c.runs or c.unjudgeable or c.commit in hunt.blamed]
     likeliest = sorted(told, key=lambda commit: -(commit.probability or 0))[:_MOST_ROWS]
-    if told:
+    if hunt.rows:
+        yield comparison_table(hunt.rows[:_MOST_ROWS])
+        yield more(len(hunt.rows), _MOST_ROWS, "row")
+    elif told:
         rows = [
             (
                 commit.commit[:12],

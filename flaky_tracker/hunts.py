@@ -23,6 +23,8 @@ MAX_HUNT_BYTES = 256 * MIB
 Kind = Literal["repro", "verify", "isolate", "bisect", "compare"]
 # A hunt that was killed still reads `running`; its bundle's `is_running()` tells them apart.
 Status = Literal["running", "interrupted", "finished"]
+Mark = Literal["worse", "better", "same", "undecided", "missing"]
+Due = tuple[str, str]  # a lane and a check
 
 
 class Fault(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -63,6 +65,24 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     meaning: str = ""
 
 
+class Reading(msgspec.Struct, frozen=True, kw_only=True):
+    """One measure at the two commits of `compare`."""
+
+    measure: str
+    verdict: Mark
+    before: float | None = None
+    after: float | None = None
+    interval: tuple[float, float] | None = None  # of the difference; for a speed, of the ratio
+    before_text: str = ""
+    after_text: str = ""
+    evidence: str
+
+
+class Row(Reading, frozen=True, kw_only=True):
+    lane: str
+    check: str
+
+
 class Hunt(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     format: int
     id: str
@@ -81,7 +101,8 @@ class Hunt(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     signature: str | None = None  # of the fault that it chased
     title: str | None = None  # of that fault
     # repro: reproduced, not_reproduced. verify: fixed, not_fixed. bisect: culprit, range,
-    # no_change. isolate: isolated, not_isolated. Any of them: inconclusive.
+    # no_change. isolate: isolated, not_isolated. compare: worse, better, same, incomplete.
+    # Any of them: inconclusive.
     verdict: str | None = None
     sentence: str = ""  # the verdict with its evidence
     notes: list[str] = []  # further sentences: what was chased, and what weakens the verdict
@@ -95,6 +116,8 @@ class Hunt(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     commits: list[Commit] = []  # oldest first, from the good commit or the one before the change
     faults: list[Fault] = []  # most frequent first
     findings: list[Finding] = []
+    rows: list[Row] = []  # compare's table, on this lane
+    due: list[Due] = []  # what compare was asked, on every lane
 
 
 def hunt_path(home: Home, hunt_id: str) -> Path:

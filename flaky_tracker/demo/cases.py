@@ -31,7 +31,7 @@ def _accuracy(turn: Turn, baseline: float, drop: float = 0) -> Result:
     lost = round(_QUESTIONS * baseline) - correct
     return Result(
         f"{message}; {lost} questions were lost against the baseline, and none gained",
-        gate=known_fault("accuracy", "accuracy fell below the baseline"),
+        gate=known_fault("accuracy", "accuracy dropped below the baseline"),
         metrics=metrics,
         flipped="".join(_lost_question(turn, n) for n in range(lost)),
     )
@@ -107,7 +107,7 @@ def _mrope_speed(turn: Turn) -> Result:
     speed = baseline * turn.random.gauss(0.92 if slowed else 1, 0.006)
     return Result(
         f"{speed:,.0f} tokens a second, {speed / baseline - 1:+.1%} against the baseline",
-        gate=known_fault("accuracy", "throughput fell below the baseline") if slowed else None,
+        gate=known_fault("accuracy", "the engine is slower than the baseline") if slowed else None,
         metrics={"tokens_per_second": speed, "baseline_tokens_per_second": baseline},
     )
 

@@ -12,7 +12,7 @@ import numpy as np
 from flaky_tracker.index.packing import FAILED
 from flaky_tracker.records import Attempt
 from flaky_tracker.report.charts import Chart
-from flaky_tracker.report.comparisons import Departures, Divergence, Flip, departures
+from flaky_tracker.report.departures import Departures, Divergence, Flip, departures
 from flaky_tracker.report.findings import Findings
 from flaky_tracker.report.logs import Logs
 from flaky_tracker.report.metric_charts import MetricCharts, metric_charts

@@ -78,7 +78,8 @@ class Site:
         self.hunts = list({hunt.id: hunt for hunt in findings.hunts}.values())[:MOST_HUNT_PAGES]
         self.hunts_by_check: dict[str, list[Hunt]] = {}
         for hunt in self.hunts:
-            self.hunts_by_check.setdefault(findings.renames.current(hunt.check), []).append(hunt)
+            for check in {row.check for row in hunt.rows} or {hunt.check}:
+                self.hunts_by_check.setdefault(findings.renames.current(check), []).append(hunt)
         self.logs = Logs(store)
         checks = [check for check in self.matrix.checks if check in findings.rows_by_check]
         self._checks = dict.fromkeys(checks[:MOST_CHECK_PAGES])

@@ -68,6 +68,10 @@ def judge_night(
         gaps.insert(0, "it is still running")
     if night and run_id is None and now - night.end > OVERDUE_SECONDS:
         gaps.insert(0, f"nothing has reported for {(now - night.end) / DAY:.0f} days")
+    # It would stay the latest night until then, and hide every real one.
+    if night and run_id is None and night.start - now > DAY:
+        ahead = counted(round((night.start - now) / DAY), "day")
+        gaps.insert(0, f"it is dated {ahead} ahead, so a clock or an imported date is wrong")
     if night is None and not running:
         gaps = [f'nothing reported under the run id "{run_id}"' if run_id else "none is recorded"]
 
@@ -169,7 +173,11 @@ def _gaps(lanes: list[LaneVerdict], outcomes: Mapping[str, int]) -> list[str]:
         gaps.append(f"{counted(missing, 'attempt')} never reported")
     if infra := outcomes["infra"] - sum(lane.retried for lane in lanes):
         gaps.append(f"{counted(infra, 'attempt')} could not run")
-    skipped = [x.lane for x in present if 0 < x.outcomes["skipped"] == sum(x.outcomes.values())]
+    skipped = [
+        lane.lane
+        for lane in present
+        if 0 < lane.outcomes["skipped"] == sum(lane.outcomes.values()) - lane.retried
+    ]
     if skipped:
         gaps.append(f"everything was skipped on {listed(skipped, 'and')}")
     return gaps

@@ -21,9 +21,7 @@ from harness.cli.options import (
 from harness.cli.output import Exit, finish, print_json, say, tell
 
 if TYPE_CHECKING:
-    from flaky_tracker.hunts import Hunt
-    from harness.hunt.comparing.rows import Row
-    from harness.hunt.comparing.stored import Due
+    from flaky_tracker.hunts import Due, Hunt, Row
     from harness.hunt.target import TargetOptions
     from harness.matrix import Matrix
 
@@ -172,11 +170,13 @@ def _merged_rows(
 ) -> list["Row"]:
     """`due` may be a guess, for want of what the lanes themselves were asked."""
     from flaky_tracker.home import Home
-    from harness.hunt.comparing.stored import load_comparisons, merge
+    from flaky_tracker.hunts import load_hunts
+    from harness.hunt.comparing.merging import comparisons_of, merge
 
-    comparisons, warnings = load_comparisons(Home.locate(home), *ends)
-    for warning in warnings:
-        tell(f"warning: {warning}")
+    hunts, problems = load_hunts(Home.locate(home), "compare")
+    for problem in problems:
+        tell(f"warning: {problem}")
+    comparisons = comparisons_of(hunts, *ends)
     asked = [each for comparison in comparisons for each in comparison.due]
     return merge(comparisons, asked if is_guess and asked else due)
 

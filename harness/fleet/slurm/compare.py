@@ -7,14 +7,14 @@ import msgspec
 
 from flaky_tracker.bundle import new_plan
 from flaky_tracker.home import Home
+from flaky_tracker.hunts import Due, Row
 from harness.fleet.slurm.errands import CallNightowl
 from harness.fleet.slurm.lanes import cluster_lanes, named_lanes, resources_for
 from harness.fleet.slurm.queue import Queue
 from harness.fleet.slurm.resources import Resources, longest_seconds
 from harness.fleet.slurm.spool import Spool
 from harness.fleet.slurm.task import Task
-from harness.hunt.comparing.rows import Row, missing_row
-from harness.hunt.comparing.stored import Due
+from harness.hunt.comparing.rows import missing_row
 from harness.job import Job, digest
 from harness.matrix import Matrix
 from harness.progress import Display

@@ -5,7 +5,6 @@ import math
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import msgspec
 
@@ -15,30 +14,14 @@ from evals.gates.measurement import Measurement, difference, mismatch, pool
 from evals.gates.paired import pair_grades
 from evals.gates.speed import SPEED_METRICS, SpeedMetric, ratio_between
 from evals.logprobs.measure import mean_nll
+from flaky_tracker.hunts import Mark, Reading, Row
 from flaky_tracker.records import Attempt
 from harness.checks.base import Check
 from harness.checks.logprobs import LogprobsCheck
 from harness.checks.throughput import ThroughputCheck
 
-Mark = Literal["worse", "better", "same", "undecided", "missing"]
 # All of GSM8K gives an interval of 1.7 points each way, so this is the least that it can show.
 SAME_ACCURACY = 0.03
-
-
-class Finding(msgspec.Struct, frozen=True, kw_only=True):
-    measure: str
-    verdict: Mark
-    before: float | None = None
-    after: float | None = None
-    interval: tuple[float, float] | None = None  # of the difference; for a speed, of the ratio
-    before_text: str = ""
-    after_text: str = ""
-    evidence: str
-
-
-class Row(Finding, frozen=True, kw_only=True):
-    lane: str
-    check: str
 
 
 @dataclass(frozen=True)
@@ -69,13 +52,13 @@ def rows_for(lane: str, name: str, check: Check, before: Samples, after: Samples
     return [Row(lane=lane, check=name, **msgspec.structs.asdict(each)) for each in found]
 
 
-def _measured(check: Check, before: Samples, after: Samples) -> Iterator[Finding]:
+def _measured(check: Check, before: Samples, after: Samples) -> Iterator[Reading]:
     old, new = ([s.measurement for s in side if s.measurement] for side in (before, after))
     if old and new:
         reasons = (difference(*pair) for side in (old, new) for pair in itertools.pairwise(side))
         reason = next(filter(None, reasons), None) or mismatch(pool(old), new[0].terms, new[0].keys)
         if reason:
-            yield Finding(measure="", verdict="undecided", evidence=f"not comparable: {reason}")
+            yield Reading(measure="", verdict="undecided", evidence=f"not comparable: {reason}")
             return
         yield from (_accuracy(score, old[0], new[0]) for score in new[0].grades)
         if isinstance(check, LogprobsCheck):
@@ -86,7 +69,7 @@ def _measured(check: Check, before: Samples, after: Samples) -> Iterator[Finding
     was, now = before[0].attempt.metrics, after[0].attempt.metrics
     graded = {score for measurement in (*old, *new) for score in measurement.grades}
     for score in [name for name in now if "/" in name and name in was and name not in graded]:
-        yield Finding(
+        yield Reading(
             measure=score,
             verdict="same" if was[score] == now[score] else "undecided",
             before=was[score],
@@ -97,7 +80,7 @@ def _measured(check: Check, before: Samples, after: Samples) -> Iterator[Finding
         )
 
 
-def _accuracy(score: str, old: Measurement, new: Measurement) -> Finding:
+def _accuracy(score: str, old: Measurement, new: Measurement) -> Reading:
     test = pair_grades(new.grades[score], pool([old]), score, FALSE_ALARM_RATE)
     low, high = test.interval()
     is_identical = old.grades[score] == new.grades[score]
@@ -106,7 +89,7 @@ def _accuracy(score: str, old: Measurement, new: Measurement) -> Finding:
         f"{100 * test.change:+.1f} points (95% interval {100 * low:+.1f} to {100 * high:+.1f}); "
         f"{test.lost:,.0f} lost and {test.gained:,.0f} gained of {test.questions:,}"
     )
-    return Finding(
+    return Reading(
         measure=score,
         verdict=_mark(test.is_drop(), test.is_rise(), is_same),
         before=test.reference_accuracy,
@@ -118,14 +101,14 @@ def _accuracy(score: str, old: Measurement, new: Measurement) -> Finding:
     )
 
 
-def _drift(check: LogprobsCheck, old: Sequence[Measurement], new: Sequence[Measurement]) -> Finding:
+def _drift(check: LogprobsCheck, old: Sequence[Measurement], new: Sequence[Measurement]) -> Reading:
     """Drift has no direction. It is for the better only if the texts became clearly likelier."""
     runs = [measurement.texts for measurement in old]
     drifts = (measure_drift(runs, each.texts, check.drift_floor) for each in new)
     drift = max(drifts, key=lambda each: each.change)
     was, now = (statistics.fmean(mean_nll(each.texts) for each in side) for side in (old, new))
     is_better = drift.is_excessive and now < was - check.tolerance and math.isfinite(drift.change)
-    return Finding(
+    return Reading(
         measure="drift",
         verdict=_mark(drift.is_excessive and not is_better, is_better, is_same=True),
         before=was,
@@ -138,7 +121,7 @@ def _drift(check: LogprobsCheck, old: Sequence[Measurement], new: Sequence[Measu
 
 def _speed(
     metric: SpeedMetric, tolerance: float, old: Sequence[Measurement], new: Sequence[Measurement]
-) -> Finding:
+) -> Reading:
     starts = [[each.speeds[metric.name] for each in side] for side in (old, new)]
     was, now = map(statistics.geometric_mean, starts)
     ratio = ratio_between(*starts)
@@ -156,7 +139,7 @@ def _speed(
             f"{ratio.value - 1:+.1%} (99% interval {ratio.low - 1:+.1%} to {ratio.high - 1:+.1%}), "
             f"over {len(old)} and {len(new)} engine starts"
         )
-    return Finding(
+    return Reading(
         measure=metric.label,
         verdict=verdict,
         before=was,
@@ -168,7 +151,7 @@ def _speed(
     )
 
 
-def _outcome(before: Samples, after: Samples) -> Finding:
+def _outcome(before: Samples, after: Samples) -> Reading:
     """Only always against never is marked: anything between takes `verify`'s many runs."""
     sides = [[sample for sample in side if sample.is_judged] for side in (before, after)]
     failed = [[s for s in side if s.attempt.outcome == "failed"] for side in sides]
@@ -177,7 +160,7 @@ def _outcome(before: Samples, after: Samples) -> Finding:
     example = next(iter([*failed[1], *failed[0]]), None)
     # One crash may be a flake. A missed threshold has its measurement to show for it.
     is_firm = min(map(len, sides)) > 1 or (example is not None and example.measurement is not None)
-    return Finding(
+    return Reading(
         measure="failures",
         verdict=_mark(is_firm and now - was == 1, is_firm and was - now == 1, example is None),
         before=was,

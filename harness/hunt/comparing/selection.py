@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from harness.hunt.comparing.stored import Due
+from flaky_tracker.hunts import Due
 from harness.hunt.target import TargetOptions, tuned
 from harness.job import Job
 from harness.matrix import Matrix

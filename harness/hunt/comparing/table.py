@@ -1,12 +1,12 @@
 """The verdict on a comparison's rows, and the Markdown for a pull request."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import get_args
 
-from flaky_tracker.drafts import table
+from flaky_tracker.drafts import comparison_table
+from flaky_tracker.hunts import Mark, Row
 from flaky_tracker.report.text import markdown_text
-from harness.hunt.comparing.rows import Mark, Row
 
 # The first mark that any row has gives the verdict.
 _VERDICTS = {
@@ -16,7 +16,6 @@ _VERDICTS = {
     "better": "better",
     "same": "same",
 }
-_HEADER = ("lane", "check", "measure", "before", "after", "verdict", "evidence")
 
 
 def verdict_of(rows: Sequence[Row]) -> str:
@@ -41,31 +40,6 @@ def next_step_of(rows: Sequence[Row]) -> str | None:
     return None
 
 
-def describe_row(row: Row) -> str:
-    return f"{row.check}, {row.measure or 'all'}: {row.verdict}; {row.evidence}."
-
-
 def markdown(sentence: str, rows: Sequence[Row]) -> str:
-    parts = [f"**{markdown_text(sentence)}**", table(_HEADER, _cells(rows)), next_step_of(rows)]
+    parts = [f"**{markdown_text(sentence)}**", comparison_table(rows), next_step_of(rows)]
     return "\n\n".join(filter(None, parts))
-
-
-def _cells(rows: Sequence[Row]) -> Iterator[Sequence[str]]:
-    """A lane that gave nothing, for one reason, takes one line."""
-    for lane in dict.fromkeys(row.lane for row in rows):
-        own = [row for row in rows if row.lane == lane]
-        if {(row.verdict, row.evidence) for row in own} == {("missing", own[0].evidence)}:
-            checks = ", ".join(row.check for row in own)
-            yield (lane, checks, "", "", "", "missing", own[0].evidence)
-            continue
-        for row in own:
-            mark = row.verdict.upper() if row.verdict == "worse" else row.verdict
-            yield (
-                lane,
-                row.check,
-                row.measure,
-                row.before_text,
-                row.after_text,
-                mark,
-                row.evidence,
-            )

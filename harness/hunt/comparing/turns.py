@@ -8,16 +8,15 @@ from dataclasses import dataclass, replace
 
 from msgspec.structs import replace as with_fields
 
-from flaky_tracker.hunts import Commit, Hunt
+from flaky_tracker.hunts import Commit, Due, Hunt, Row
 from flaky_tracker.records import Attempt
 from harness.baselines.accept import GATED_KINDS
 from harness.baselines.measurements import read_measurement
 from harness.checks.base import ServerCheck
 from harness.hunt.builds.commits import Builds, open_builds, question_over
 from harness.hunt.builds.recipe import Recipe
-from harness.hunt.comparing.rows import Row, Sample, missing_row, rows_for
-from harness.hunt.comparing.stored import FORMAT_VERSION, Comparison, Due, save_comparison
-from harness.hunt.comparing.table import describe_row, next_step_of, sentence_of, verdict_of
+from harness.hunt.comparing.rows import Sample, missing_row, rows_for
+from harness.hunt.comparing.table import next_step_of, sentence_of, verdict_of
 from harness.hunt.git import Repository
 from harness.hunt.session import Answer, HuntOptions, Session, open_session
 from harness.hunt.target import Target
@@ -72,10 +71,6 @@ class Compare:
     def answer(self, hunt: Hunt) -> Answer:
         before, after = self._request.ends
         rows = [row for job in self._request.jobs for row in self._rows(job)]
-        stored = Comparison(
-            format=FORMAT_VERSION, before=before, after=after, due=self._request.due, rows=rows
-        )
-        save_comparison(self._session.bundle, stored)
         verdict = verdict_of(rows)
         if verdict != "worse" and any(self._turns_left()) and not self._builds.unjudgeable:
             verdict = "inconclusive"
@@ -84,7 +79,8 @@ class Compare:
             check=", ".join(job.name for job in self._request.jobs),
             verdict=verdict,
             sentence=sentence_of(verdict, rows, before, after),
-            notes=[*hunt.notes, *map(describe_row, rows)],
+            rows=rows,
+            due=self._request.due,
             next_step=next_step_of(rows),
             commits=[self._commit(side) for side in _SIDES],
         )

@@ -17,6 +17,18 @@ CASES = {
     "a retry hides nothing": ([nights("X"), nights(".")], {}, "failed", "failed in"),
     "infra": ([nights("..!")], {}, "incomplete", "1 attempt could not run"),
     "only skips": ([nights("..-")], {}, "incomplete", "everything was skipped on l4"),
+    "a skip after a retry": (
+        [nights("!", id="0" * 16), nights("-", id=f"{'0' * 16}.retry1")],
+        {},
+        "incomplete",
+        "everything was skipped on l4",
+    ),
+    "a wrong clock, which would hide every later night": (
+        [nights("X"), nights(".", ago=-400)],
+        {},
+        "incomplete",
+        "it is dated 400 days ahead",
+    ),
     "no history": ([], {}, "incomplete", "none is recorded"),
     "an old night": ([nights("..", ago=3)], {}, "incomplete", "nothing has reported for 3 days"),
     "an old night by name": ([nights("..", ago=3)], {"run_id": "night-3"}, "passed", "l4"),

@@ -19,6 +19,7 @@ class Flip(msgspec.Struct, frozen=True):
 
     flip: Literal["lost", "gained"]
     question: str
+    score: str = "accuracy"
     expected: str = ""
     answer: str = ""
     baseline_answer: str = ""
