@@ -22,6 +22,12 @@ def repro_attempt_command(attempt_id: str) -> str:
     return f"nightowl repro --attempt {shlex.quote(attempt_id)}"
 
 
+def repro_any_command(attempts: int) -> str:
+    """Make takes no command, and does not put the program on PATH."""
+    program = ".venv/bin/nightowl" if _has_make_targets() else "nightowl"
+    return f"{program} repro -n {attempts} -- pytest tests/test_it.py"
+
+
 def _has_make_targets() -> bool:
     """Only Nightowl's own checkout has them; another project's Makefile may call it too."""
     return Path.cwd() == _CHECKOUT and (_CHECKOUT / "Makefile").is_file()

@@ -8,7 +8,8 @@ import msgspec
 from flaky_tracker.home import Home
 from flaky_tracker.hunts import Hunt
 from harness.cli.output import Exit, finish, print_json, say, tell
-from harness.hunt.session import Answer, draft_path
+from harness.hunt.session import Answer
+from harness.hunt.storage import draft_path
 from harness.run.summary import short_path
 from nightowl_base.intervals import describe_rate, percent
 from nightowl_base.wording import counted
@@ -74,7 +75,7 @@ def _fault_lines(hunt: Hunt, attempts: int, home: Home) -> Iterator[str]:
         yield f"  and {counted(left, 'more signature')}"
 
 
-def _commit_rows(hunt: Hunt) -> list[Sequence[str]]:
+def _commit_rows(hunt: Hunt) -> Sequence[Sequence[str]]:
     """The commits that were run, in order; of many, those nearest to the likeliest."""
     if hunt.kind != "bisect":
         return []
@@ -92,7 +93,7 @@ def _commit_rows(hunt: Hunt) -> list[Sequence[str]]:
     ]
 
 
-def _finding_rows(hunt: Hunt) -> list[Sequence[str]]:
+def _finding_rows(hunt: Hunt) -> Sequence[Sequence[str]]:
     return [("switch", "failed", "effect", "setting")] + [
         (finding.switch, f"{finding.failures} of {finding.runs}", finding.effect, finding.setting)
         for finding in hunt.findings

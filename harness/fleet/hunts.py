@@ -28,6 +28,7 @@ _MOST_ANSWER_CHARACTERS = 20_000
 
 
 class LaneAnswer(msgspec.Struct, frozen=True):
+    run_id: str
     lane: str
     ended_at: datetime
     status: int
@@ -55,7 +56,8 @@ def run_hunt(
         except KeyboardInterrupt:
             process.terminate()  # on which it saves what it has
             printed = process.communicate()[0]
-    answer = LaneAnswer(lane, now(), process.returncode, printed.decode(errors="replace"))
+    text = printed.decode(errors="replace")
+    answer = LaneAnswer(plan.run_id, lane, now(), process.returncode, text)
     path = home.folder / "answers" / f"{answer.ended_at:%Y%m%d-%H%M%S-%f}.json"
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(msgspec.json.encode(answer))
@@ -65,7 +67,8 @@ def run_hunt(
 def hunt_summary(plan: BuildPlan, hunt: HuntRequest, matrix: Matrix, home: Home) -> tuple[str, int]:
     """As Markdown, with the exit status of the worst lane. A silent lane makes that 3."""
     answers = sorted(map(_read_answer, RESULTS.glob("*/answers/*.json")), key=lambda a: a.ended_at)
-    latest = {answer.lane: answer for answer in answers}
+    # An agent that keeps its folder may still hold an earlier build's answers.
+    latest = {answer.lane: answer for answer in answers if answer.run_id == plan.run_id}
     commits = "..".join(commit[:12] for commit in (hunt.before, plan.commit) if commit)
     parts = [f"## {hunt.kind} {markdown_text(hunt.check or 'all checks')} at {commits}"]
     table = _one_table(plan, hunt, matrix, home) if hunt.kind == "compare" else ""

@@ -126,12 +126,11 @@ def bisect(
         open_builds(session, repo, request.recipe, ends, is_range=True) as builds,
     ):
         history = History.of(session, repo, graph.commits)
-        trigger = (
-            request.trigger or history.trigger([graph.bad]) or history.trigger(graph.commits[1:])
-        )
+        at_bad = request.trigger or history.trigger([graph.bad])
+        trigger = at_bad or history.trigger(graph.commits[1:])
         builds.require_startable()
         session.save(trigger=trigger and trigger.id)
-        evidence = Evidence(request.signature, recorded_fault(trigger))
+        evidence = Evidence(request.signature, recorded_fault(trigger), must_show=not at_bad)
         bisection = Bisection(planner, evidence, history, session.hunt.trigger, request.rerun_good)
         subjects = repo.subjects(graph.commits)
         return session.pursue(

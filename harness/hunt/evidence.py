@@ -93,10 +93,18 @@ class Lead:
 
 
 class Evidence:
-    def __init__(self, wanted: str | None = None, recorded: Diagnosis | None = None) -> None:
+    def __init__(
+        self,
+        wanted: str | None = None,
+        recorded: Diagnosis | None = None,
+        *,
+        must_show: bool = False,
+    ) -> None:
+        """`must_show`: it was recorded on another arm than the failing one, which may lack it."""
         self.attempts: defaultdict[str, list[Attempt]] = defaultdict(list)  # by arm
         self._wanted = wanted
         self._recorded = recorded
+        self._must_show = must_show
         self._passes: Counter[str] = Counter()
         self._failures: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by arm, signature
         self._examples: dict[str, Diagnosis] = {}
@@ -118,10 +126,7 @@ class Evidence:
         leads: list[Lead] = []
         if self._recorded:
             recorded = self._lead(self._recorded, "the recorded failure")
-            is_doubted = seen.total() >= _STALE_AFTER or (
-                seen and not self.unjudgeable(recorded).keys().isdisjoint(arms)
-            )
-            if not is_doubted or any(map(recorded.matches, self._examples.values())):
+            if self._is_current(recorded, arms, seen):
                 leads.append(recorded)
         for signature, _ in seen.most_common():
             if not any(lead.matches(self._examples[signature]) for lead in leads):
@@ -151,6 +156,15 @@ class Evidence:
             for arm, streak in streaks.items()
             if streak >= max(needed, _SHORTEST_STREAK)
         }
+
+    def _is_current(self, recorded: Lead, arms: Collection[str], seen: Counter[str]) -> bool:
+        """Whether the recorded fault is still taken to be there, after the failures `seen`."""
+        if self._must_show:
+            return any(recorded.matches(self._examples[signature]) for signature in seen)
+        is_doubted = seen.total() >= _STALE_AFTER or (
+            seen and not self.unjudgeable(recorded).keys().isdisjoint(arms)
+        )
+        return not is_doubted or any(map(recorded.matches, self._examples.values()))
 
     def _streak(self, arm: str, lead: Lead) -> int:
         for streak, attempt in enumerate(reversed(self.attempts[arm])):

@@ -111,8 +111,12 @@ def users_switch(text: str) -> Switch:
 
 
 def _core_dump(folder: Path) -> Switch:
-    """A dump without memory takes a moment, and the driver prints the kernel's name with it."""
-    skipped = ("nonrelocated_elf_images", "global_memory", "shared_memory", "local_memory")
+    """A dump without memory takes a moment, and the driver prints the kernel's name with it.
+
+    The settings are vLLM's advice: https://blog.vllm.ai/2025/08/11/cuda-debugging.html
+    """
+    memories = (f"{kind}_memory" for kind in ("global", "shared", "local", "constbank"))
+    skipped = ("nonrelocated_elf_images", *memories)
     environment = {
         "CUDA_ENABLE_COREDUMP_ON_EXCEPTION": "1",
         "CUDA_COREDUMP_SHOW_PROGRESS": "1",

@@ -1,8 +1,9 @@
 """A hunt from its first run to its stored answer, whatever it asks."""
 
 import math
+import shlex
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
@@ -11,27 +12,24 @@ from typing import Any, Protocol
 
 from msgspec.structs import replace
 
-from flaky_tracker.bundle import Bundle, new_plan
 from flaky_tracker.diagnosis import check_user_rules
-from flaky_tracker.drafts import hunt_draft
 from flaky_tracker.home import Home
-from flaky_tracker.hunts import FORMAT_VERSION, Fault, Hunt, Kind, load_hunts, save_hunt
+from flaky_tracker.hunts import Hunt, Kind, save_hunt
 from flaky_tracker.records import Attempt, now
 from harness.hunt.git import without_redirections
 from harness.hunt.runner import Runner, ThreadRunner
+from harness.hunt.storage import begin_hunt, discard, faults_among, unfinished_hunt, write_draft
 from harness.hunt.target import Target
 from harness.job import Job, digest
 from harness.preparation import Prepared, Preparer
 from harness.progress import Display, Event
-from harness.provenance import ci_job, inherited_environment, recorded_environment
+from harness.provenance import inherited_environment, recorded_environment
 from harness.worker import Worker
 from nightowl_base.errors import InfraError
-from nightowl_base.textfile import write_atomically
 from nightowl_base.wording import counted
 
 # Between two lines of live counts, so that quick attempts do not flood a log.
 _STATUS_SECONDS = 2.0
-_MOST_FAULTS = 100
 
 
 class Elsewhere(Protocol):
@@ -129,7 +127,7 @@ class Session:
         if self._noted:
             self.display.tell(f"Resuming {self.hunt.id} after {counted(len(self._noted), 'run')}.")
         # The tables of an earlier answer would only make each further line of the file long.
-        self.hunt = replace(self.hunt, verdict=None, sentence="", commits=[], findings=[])
+        self.hunt = replace(self.hunt, verdict=None, sentence="", commits=[], findings=[], rows=[])
         self.save(status="running", resume=self.options.resume_command)
         try:
             elsewhere = self.options.elsewhere
@@ -193,7 +191,8 @@ class Session:
         self.display.forget(self.hunt.kind)
         self._catch_up(question)
         attempts = list(self._noted.values())
-        answer = question.answer(replace(self.hunt, runs=len(attempts), faults=_faults(attempts)))
+        so_far = replace(self.hunt, runs=len(attempts), faults=faults_among(attempts))
+        answer = question.answer(so_far)
         self.hunt = answer.hunt
         if interrupted:
             self.save(status="interrupted")
@@ -203,18 +202,14 @@ class Session:
             self.save(status="finished")
         else:
             self.save(status="finished", resume=self._with_budget(2 * len(attempts)))
-        draft = hunt_draft(self.hunt).as_markdown()
-        write_atomically(draft_path(self.options.home, self.hunt), draft)
+        write_draft(self.options.home, self.hunt)
         return Answer(self.hunt, answer.details)
 
     def _with_budget(self, runs: int) -> str:
         """Of two options with one name, the last counts."""
-        options, dashes, command = self.options.resume_command.partition(" -- ")
-        return f"{options} --max-runs {runs}{dashes}{command}"
-
-
-def draft_path(home: Home, hunt: Hunt) -> Path:
-    return home.hunts_folder / f"{hunt.id}.md"
+        words = shlex.split(self.options.resume_command)
+        end = words.index("--") if "--" in words else len(words)
+        return shlex.join([*words[:end], "--max-runs", str(runs), *words[end:]])
 
 
 @contextmanager
@@ -239,79 +234,17 @@ def open_session(
     )
     # A repro resumes only when asked to, or to pick up runs that have outlived their submitter.
     has_runs = kind == "repro" and options.elsewhere and options.elsewhere.has_runs_of(question)
-    hunt = _unfinished(kind, question, options) if options.resume or has_runs else None
+    home, may_resume = options.home, options.resume or has_runs
+    hunt = unfinished_hunt(home, kind, question, options.max_runs) if may_resume else None
     if hunt is None:
-        hunt = _begin(kind, question, target, options, repo)
+        hunt = begin_hunt(home, kind, question, target, options.command, repo)
     hunt = replace(hunt, command=options.command, max_runs=options.max_runs, notes=[*target.notes])
     session = Session(hunt, target, options, display)
     with ExitStack() as cleanup:
-        cleanup.callback(_discard_if_unused, session)
+        cleanup.callback(lambda: None if session.has_begun else discard(session.bundle))
         cleanup.enter_context(session.bundle.running())
         try:
             yield session
         except KeyboardInterrupt:  # before the first run, as during the first build
             display.tell(f"Interrupted. Resume: {options.resume_command}")
             raise
-
-
-def _unfinished(kind: Kind, question: str, options: HuntOptions) -> Hunt | None:
-    asked = [hunt for hunt in load_hunts(options.home, kind)[0] if hunt.question == question]
-    if not asked or not (hunt := asked[-1]).resume or hunt.runs >= (options.max_runs or math.inf):
-        return None
-    bundle = options.home.bundle(hunt.id)
-    return hunt if bundle.plan_path.exists() and not bundle.is_running() else None
-
-
-def _begin(
-    kind: Kind, question: str, target: Target, options: HuntOptions, repo: Path | None
-) -> Hunt:
-    ci, host, home = ci_job(inherited_environment()), target.lane.host.name, options.home
-    plan = new_plan(
-        kind, host=host, branch=ci.branch or target.branch, pull_request=ci.pull_request
-    )
-    home.create()
-    Bundle.create(home.bundles_folder, plan)
-    return Hunt(
-        format=FORMAT_VERSION,
-        id=plan.id,
-        kind=kind,
-        check=target.job.name,
-        lane=target.job.lane,
-        started_at=plan.created_at,
-        updated_at=plan.created_at,
-        status="running",
-        question=question,
-        command=options.command,
-        folder=str(target.job.folder),
-        host=host,
-        repo=str(repo) if repo else None,
-    )
-
-
-def _discard_if_unused(session: Session) -> None:
-    """A hunt that was refused before it began leaves nothing behind."""
-    bundle = session.bundle
-    if not session.has_begun:
-        bundle.plan_path.unlink()
-        bundle.attempts_path.unlink()
-        bundle.folder.rmdir()
-
-
-def _faults(attempts: Sequence[Attempt]) -> list[Fault]:
-    failed = [(a.id, a.diagnosis) for a in attempts if a.outcome == "failed" and a.diagnosis]
-    first = {found.signature: (attempt_id, found) for attempt_id, found in reversed(failed)}
-    faults = []
-    for signature, count in Counter(d.signature for _, d in failed).most_common(_MOST_FAULTS):
-        attempt_id, found = first[signature]
-        faults.append(
-            Fault(
-                signature=signature,
-                kind=found.kind,
-                title=found.title,
-                failures=count,
-                attempt=attempt_id,
-                excerpt=found.excerpt,
-                kernel=found.kernel,
-            )
-        )
-    return faults

@@ -16,7 +16,6 @@ from harness.job import Job
 from harness.matrix import Matrix, load_matrix, load_matrix_if_any, matrix_path
 from harness.matrix.expand import job_for, lane_of_host
 from harness.matrix.load import DEFAULT_PATH, empty_matrix
-from harness.matrix.schema import valid_name
 from nightowl_base.errors import InputError
 from nightowl_base.secrets import Masker
 from nightowl_base.wording import printable
@@ -124,13 +123,11 @@ def _bare_target(options: TargetOptions) -> Target:
     matrix = matrix_if_usable(options.matrix)
     lane = lane_for(matrix, options)
     try:
-        name = _name_of(options.command) if options.name is None else valid_name(options.name)
         for word in options.command:
             word.encode()
     except UnicodeEncodeError:
         raise InputError("the command is not valid UTF-8; put it in a script") from None
-    except ValueError as error:
-        raise InputError(f"--name: {error}") from None
+    name = _name_of(options.command) if options.name is None else _given_name(options.name)
     check = CommandCheck(kind="command", command=list(options.command), lanes=[lane.name])
     job = Job(
         name=name,
@@ -141,6 +138,13 @@ def _bare_target(options: TargetOptions) -> Target:
         engine=with_users_engine(matrix.engine_of(check, lane.name), options.engine),
     )
     return Target(job, lane)
+
+
+def _given_name(name: str) -> str:
+    """Laxer than the matrix, so that a command can continue an imported test's history."""
+    if not name.strip() or not name.isprintable() or name.startswith("-"):
+        raise InputError("--name takes printable characters, of which the first is not a dash")
+    return shortened(name)
 
 
 def _name_of(command: Sequence[str]) -> str:

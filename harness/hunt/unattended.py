@@ -76,7 +76,7 @@ class NightHunt:
             answers: list[Answer] = []
             try:
                 self._pursue(failure, answers)
-            except (NotHuntedError, InputError, InfraError) as error:
+            except (NotHuntedError, InputError, InfraError, OSError) as error:
                 yield Pursuit(failure, answers, str(error))
             else:
                 yield Pursuit(failure, answers)

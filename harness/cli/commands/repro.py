@@ -26,7 +26,7 @@ from harness.cli.options import (
     Place,
 )
 from harness.cli.output import tell
-from nightowl_base.advice import repro_check_command
+from nightowl_base.advice import repro_any_command, repro_check_command
 from nightowl_base.errors import InputError
 
 if TYPE_CHECKING:
@@ -116,7 +116,6 @@ def _recorded(home: "Home", attempt_id: str | None, matrix: Path | None) -> "Att
     """That attempt, or the latest failure that was no hunt's experiment."""
     from flaky_tracker.states.scope import COUNTED_PURPOSES
     from flaky_tracker.store import open_store
-    from harness.hunt.target import matrix_if_usable
 
     if attempt_id is not None or home.bundles():
         with open_store(home) as store:
@@ -127,10 +126,22 @@ def _recorded(home: "Home", attempt_id: str | None, matrix: Path | None) -> "Att
             for failure in store.attempts(outcomes=["failed"], newest_first=True):
                 if failure.purpose in COUNTED_PURPOSES:
                     return failure
-    checks = "".join(f"\n  {name}" for name in matrix_if_usable(matrix).checks)
-    example = repro_check_command("NAME", 20)
-    by_name = f"\nOr name a check, as in `{example}`:{checks}" if checks else ""
     raise InputError(
-        "no failure is recorded, so there is none to replay.\n"
-        f"Give any command, as in `nightowl repro -n 20 -- pytest test_it.py`.{by_name}"
+        f"no failure is recorded, so there is none to replay.\n{_what_can_run(matrix)}"
     )
+
+
+def _what_can_run(path: Path | None) -> str:
+    from harness.hunt.repro import DEFAULT_ATTEMPTS
+    from harness.hunt.target import matrix_if_usable
+
+    command = f"Repeat any command:\n  {repro_any_command(DEFAULT_ATTEMPTS)}"
+    checks = {
+        repro_check_command(name, DEFAULT_ATTEMPTS): ", ".join(check.lanes)
+        for name, check in matrix_if_usable(path).checks.items()
+    }
+    if not checks:
+        return command
+    width = max(map(len, checks))
+    lines = [f"  {call:<{width}}  # on {lanes}" for call, lanes in checks.items()]
+    return "\n".join(["Repeat a check:", *lines, command])

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,8 +14,9 @@ from harness.engine.environments import python_in
 from harness.hunt.builds.cache import Receipt
 from harness.hunt.git import Repository
 
-# What a shell answers for a program that is absent or may not be run, and above them, signals.
+# What a shell answers for a program that is absent or may not be run, and for one that was killed.
 CANNOT_START = (126, 127)
+_KILLED = range(128 + 1, 128 + signal.NSIG)
 
 
 def tree_in(folder: Path) -> Path:
@@ -76,7 +78,8 @@ class UsersCommand:
         try:
             workshop.run("building", ["sh", "-c", self.command], environment, tree / self.place)
         except StepFailedError as error:
-            was_cut_short = error.status is None or not 0 < error.status < min(CANNOT_START)
+            status = error.status
+            was_cut_short = status is None or status < 0 or status in (*CANNOT_START, *_KILLED)
             if was_cut_short or error.kind in INFRA_KINDS | {"host_out_of_memory"}:
                 raise
             shutil.rmtree(tree, ignore_errors=True)

@@ -62,7 +62,7 @@ class Placement:
             if place and self._is_tracked(place):
                 raise UnjudgeableError(f"it has no folder {place}")
             there.mkdir(parents=True)
-        command = _command_of(job)
+        command = [self._committed(word, tree_in(folder)) for word in _command_of(job)]
         if command and (position := script_position(command)) is not None:
             command[position] = self._script(command[position], job.folder, there, folder)
         if isinstance(job.check, CommandCheck):
@@ -71,13 +71,24 @@ class Placement:
             job = replace(job, engine=job.engine.model_copy(update={"command": command}))
         return replace(job, folder=there)
 
+    def _committed(self, word: str, tree: Path) -> str:
+        """An absolute path to something tracked would be the working tree's at every commit."""
+        path, separator, test = word.partition("::")
+        if not Path(path).is_absolute():
+            return word
+        own = Path(os.path.normpath(path))
+        # The last part is not resolved, as a tracked link may lead anywhere.
+        parent = self.repo.place_of(own.parent)
+        place = self.repo.place_of(own) if parent is None else parent / own.name
+        return f"{tree / place}{separator}{test}" if place and self._is_tracked(place) else word
+
     def _script(self, word: str, here: Path, there: Path, folder: Path) -> str:
         """The commit's script, if the repository has it; else the user's own."""
         own = Path(os.path.normpath(here / word))
         place = self.repo.place_of(own.parent)
-        if place is not None and self._is_tracked(place / own.name):
-            return str(tree_in(folder) / place / own.name) if Path(word).is_absolute() else word
         if Path(word).is_absolute() or not own.is_file():
+            return word
+        if place is not None and self._is_tracked(place / own.name):
             return word
         lent = folder / "lent" / (place or "") / own.name
         if (there / word).exists() and not lent.exists():

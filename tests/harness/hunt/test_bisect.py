@@ -8,10 +8,14 @@ import pytest
 from flaky_tracker.diagnosis import diagnose_text
 from flaky_tracker.home import Home
 from flaky_tracker.hunts import load_hunts
+from harness.hunt.bisection import Bisection
+from harness.hunt.decide.bisect import BisectPlanner, CommitGraph
+from harness.hunt.evidence import Evidence
+from harness.hunt.history import History
 from tests.support.cli import finish
 from tests.support.engines import wait_until, write_matrix
 from tests.support.records import attempt, record
-from tests.support.repos import PASSES, Repo, fails, script
+from tests.support.repos import IMA, PASSES, Repo, fails, script
 
 FAILS = fails()
 
@@ -74,6 +78,7 @@ SCENARIOS = {
         [3, 3],
     ),
     "125 around it": ([PASSES] * 2 + ["exit 125"] * 2 + [FAILS] * 2, "range", [2, 4]),
+    "125 at the bad commit": ([PASSES] * 3 + ["exit 125"], "inconclusive", [3, 3]),
     "it always failed": ([FAILS] * 5, "no_change", [1, 4]),
     "nothing can be judged": (["exit 125"] * 3, "inconclusive", [1, 2]),
 }
@@ -93,6 +98,47 @@ def test_an_old_fault_that_shows_first_does_not_hide_a_new_one(hunt, repo):
     old = '((n % 2 == 0)) || { echo "KeyError: x"; exit 1; }'
     commits = repo.line([old] * 2 + [f"{old}; {fails(70)}"] * 2)
     assert hunt(*call(repo, commits)).json["commit"] == commits[2]
+
+
+def test_no_change_must_hold_for_every_fault_seen_at_the_bad_commit():
+    commits = ["good", "middle", "bad"]
+    graph = CommitGraph("good", "bad", {"middle": ["good"], "bad": ["middle"]})
+    old, new, evidence = diagnose_text("KeyError: x"), diagnose_text(IMA), Evidence()
+    for commit in commits:
+        found = [old] * 300 + [new] * 60 * (commit == "bad") + [None] * 300
+        for diagnosis in found:
+            evidence.add(commit, attempt("failed" if diagnosis else "passed", diagnosis=diagnosis))
+
+    standing = Bisection(BisectPlanner(graph), evidence, History()).standing({})
+
+    assert (standing.lead.example, standing.conclusion.commits) == (new, ("bad",))
+
+
+def test_a_recorded_fault_that_came_and_went_within_the_range_is_not_blamed(hunt, nightowl, repo):
+    commits = repo.line([PASSES, *[fails(100, "Segmentation fault")] * 4, PASSES, fails(40)])
+    gone = diagnose_text("Segmentation fault")
+    record(Home(nightowl.home), imported(commits[2], "failed", 3, diagnosis=gone))
+    result = hunt(*call(repo, commits))
+    assert (result.json["commit"], result.json["title"]) == (commits[6], "illegal memory access")
+
+
+def test_an_absolute_path_into_the_working_tree_means_the_commits_file(hunt, repo):
+    commits = [repo.commit(f"{n}", {"value": str(int(n >= 2))}) for n in range(4)]
+    result = hunt(*call(repo, commits, command=["grep", "0", repo.folder / "value"]))
+    assert result.json["commit"] == commits[2]
+
+
+def test_a_build_that_exits_255_is_skipped_and_keeps_its_secrets(hunt, nightowl, repo):
+    commits = repo.line([PASSES, PASSES, FAILS])
+    build = f'test $NIGHTOWL_COMMIT != {commits[1]} || {{ echo "no $MY_TOKEN"; exit 255; }}'
+    arguments, secret = call(repo, commits, "--build", build), {"MY_TOKEN": "hunter2hunter2"}
+
+    first, again = hunt(*arguments, env=secret), hunt(*arguments, env=secret)
+
+    assert (first.json["verdict"], first.json["range"]) == ("range", commits[1:])
+    assert again.json["builds"] == 0
+    stored = [path.read_text(errors="replace") for path in nightowl.home.glob("hunts/*")]
+    assert "hunter2" not in "".join([first.out, first.err, *stored])
 
 
 def test_finds_a_fault_on_a_merged_branch_with_two_workers(hunt, repo):

@@ -5,8 +5,9 @@ import pytest
 
 from flaky_tracker.home import Home
 from flaky_tracker.hunts import load_hunts
+from flaky_tracker.importers.names import check_name
 from nightowl_base.intervals import wilson_interval
-from tests.support.cli import finish
+from tests.support.cli import REPOSITORY, finish
 from tests.support.engines import model_check, wait_until, write_matrix
 from tests.support.repos import IMA, fails, script
 
@@ -83,6 +84,7 @@ def test_records_head_branch_name_and_a_dirty_tree(hunt, repo, recorded):
         (["--max-time", "soon", "--", "true"], '--max-time is "soon"'),
         (["--precision", 5, "--", "true"], "give a fraction"),
         (["--warm", "--", "true"], "starts none"),
+        (["--name", " ", "--", "true"], "--name"),
         (["--attempt", "abc"], 'no attempt has the id "abc"'),
     ],
 )
@@ -100,7 +102,7 @@ def test_alone_it_says_what_can_be_run_and_then_takes_the_latest_failure(hunt, n
         write_matrix(nightowl.folder, {"smoke": {"kind": "command", "command": command}})
 
     write(["false"])
-    assert "\n  smoke" in hunt("repro").err
+    assert "\n  nightowl repro -n 10 smoke" in hunt("repro").err
     hunt("repro", "-n", 1, "smoke", env={"VLLM_USE_DEEP_GEMM": "0"})
     write(["true"])
 
@@ -110,6 +112,19 @@ def test_alone_it_says_what_can_be_run_and_then_takes_the_latest_failure(hunt, n
     assert "The matrix has changed since" in result.out
     assert "VLLM_USE_DEEP_GEMM is absent, was 0" in result.out
     assert [attempt.get("modified") for attempt in recorded()] == [None, True, True]
+
+
+@pytest.mark.parametrize("parameters", ["1/2", "x" * 300, "x" * 600])
+def test_a_command_can_be_recorded_under_any_imported_tests_name(hunt, recorded, parameters):
+    name = f"test_a::test_b[{parameters}]"
+    hunt("repro", "-n", 1, "--name", name, "--", "true")
+    assert recorded()[0]["check"] == check_name(f"test_a.py::test_b[{parameters}]")
+
+
+def test_alone_under_make_it_suggests_what_works_there(hunt):
+    result = hunt("repro", cwd=REPOSITORY)
+    assert "\n  make repro CHECK=gsm8k-smollm2 N=10" in result.err
+    assert "\n  .venv/bin/nightowl repro -n 10 -- " in result.err
 
 
 def test_a_replay_runs_where_it_ran_and_no_secret_is_stored(hunt, nightowl, repo, recorded):

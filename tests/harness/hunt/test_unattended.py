@@ -74,3 +74,12 @@ def test_hunting_needs_the_repository(hunt, nightowl, recorded):
     write_matrix(nightowl.folder, {"it": {"kind": "command", "command": ["true"]}})
     result = hunt("run", "--hunt")
     assert (result.status, "hunt: {repo: PATH}" in result.err, recorded()) == (2, True, [])
+
+
+def test_a_hunt_that_cannot_write_leaves_the_runs_verdict(night, nightowl, repo):
+    commits = repo.line([PASSES, fails()])
+    nightowl.home.mkdir(exist_ok=True)
+    (nightowl.home / "hunts").write_text("in the way")
+    result = night(commits, commits[:1], "--hunt")
+    assert (result.status, result.json["verdict"]) == (1, "failed")
+    assert "hunts" in result.json["hunts"][0]["reason"]
