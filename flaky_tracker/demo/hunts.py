@@ -1,11 +1,11 @@
-"""The demo's hunts: the random crash is bisected and isolated, and a lucky fix is rejected."""
+"""The demo's hunts: the random crash is run down, and a fix for ROCm is compared on an A100."""
 
 from datetime import timedelta
 from typing import Any
 
-from flaky_tracker.demo.cases import MOE
+from flaky_tracker.demo.cases import MOE, MROPE_FIXED, MROPE_SPEED
 from flaky_tracker.demo.month import Month, made_up_hash
-from flaky_tracker.hunts import FORMAT_VERSION, Commit, Fault, Finding, Hunt, Kind, save_hunt
+from flaky_tracker.hunts import FORMAT_VERSION, Commit, Fault, Finding, Hunt, Kind, Row, save_hunt
 from flaky_tracker.records import Diagnosis
 from nightowl_base.intervals import percent
 
@@ -34,6 +34,57 @@ _SUBJECTS = (
 
 
 def record_hunts(month: Month, crash: Diagnosis) -> None:
+    _record_crash_hunts(month, crash)
+    save_hunt(month.home, _comparison(month))
+
+
+def _comparison(month: Month) -> Hunt:
+    before, after = made_up_hash(MROPE_FIXED - 1), made_up_hash(MROPE_FIXED)
+    started_at = month.start(MROPE_FIXED) + timedelta(hours=8)
+    speed = Row(
+        lane="a100",
+        check=MROPE_SPEED,
+        measure="output rate",
+        verdict="worse",
+        before_text="2,480 tokens/s",
+        after_text="2,282 tokens/s",
+        evidence="-8.0% (99% interval -9.4% to -6.5%), over 4 and 4 engine starts",
+    )
+    kernel = Row(
+        lane="a100",
+        check="mrope-kernel",
+        measure="failures",
+        verdict="same",
+        before_text="0 of 1",
+        after_text="0 of 1",
+        evidence="it passed at both commits",
+    )
+    return Hunt(
+        format=FORMAT_VERSION,
+        id=f"simulated-compare-{MROPE_FIXED}",
+        kind="compare",
+        check=f"{speed.check}, {kernel.check}",
+        lane="a100",
+        started_at=started_at,
+        updated_at=started_at,
+        status="finished",
+        question="compare",
+        command=f"nightowl compare --repo vllm --before {before[:12]} --after {after[:12]} "
+        f"{speed.check} {kernel.check}",
+        folder=".",
+        verdict="worse",
+        sentence=f"Worse: {after[:12]} against {before[:12]} on a100: 1 worse, 1 same.",
+        runs=10,
+        builds=2,
+        commits=[
+            Commit(commit=before, subject="before", runs=5),
+            Commit(commit=after, subject="after", runs=5),
+        ],
+        rows=[speed, kernel],
+    )
+
+
+def _record_crash_hunts(month: Month, crash: Diagnosis) -> None:
     def save(night: int, kind: Kind, tried: list[Commit] | list[Finding], **fields: Any) -> None:
         started_at = month.start(night) + timedelta(hours=8)
         fault = Fault(

@@ -83,7 +83,9 @@ def judge_night(
         headline = f"The night is incomplete: {'; '.join(gaps)}."
     else:
         passed = [lane.lane for lane in lanes if lane.standing == "passed"]
-        headline = f"The night passed on {listed(passed, 'and', 5)}."
+        # A check that was left out may have failed an hour ago.
+        scope = ", in the selected checks only" if schedule.partial else ""
+        headline = f"The night passed on {listed(passed, 'and', 5)}{scope}."
     runs = np.unique(columns.run[night.attempts]).tolist() if night else []
     return NightVerdict(
         word=word,

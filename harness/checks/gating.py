@@ -109,6 +109,11 @@ def judge_paired(
             evidence.verified(step, details[score])
         else:
             evidence.not_verified(step, "it has too few right answers for any drop to show")
+        if tests[score].interval()[1] < 0:
+            evidence.notes.append(
+                f"The interval of {score} lies below the baseline, but a healthy run's does so up "
+                "to 1 time in 40, which is too often to fail on. Run it again."
+            )
     return details[first_score]
 
 

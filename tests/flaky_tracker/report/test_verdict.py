@@ -51,6 +51,12 @@ CASES = {
         "passed",
         "passed on l4.",
     ),
+    "a selection, after a night that failed elsewhere": (
+        [nights(".", ago=0.1), nights("X", ago=0.1, check="other"), nights(".")],
+        {"schedule": Schedule(partial=True)},
+        "passed",
+        "passed on l4, in the selected checks only.",
+    ),
     "a lane of the matrix, long silent": (
         [nights("."), nights(".", ago=40, lane="a100")],
         {"schedule": MATRIX},

@@ -42,7 +42,15 @@ def test_noise_passes_and_says_what_could_have_been_seen(nightowl, tmp_path):
     )
     wanted = {"baseline_accuracy": 0.95, "change": -0.025, "lost": 2, "gained": 1}
     assert {name: attempt.metrics[name] for name in wanted} == pytest.approx(wanted)
+    assert not [note for note in attempt.notes if "baseline" in note]
     assert f"a drop of {100 * attempt.metrics['detectable_drop']:.1f} points" in attempt.message
+
+
+def test_a_drop_that_is_likely_but_not_clear_passes_with_a_caveat(nightowl, tmp_path):
+    pin(nightowl, run_with(nightowl, maths(tmp_path)))
+    attempt, _ = run_with(nightowl, maths(tmp_path), wrong=list(range(1, 8)))
+    assert (attempt.outcome, attempt.metrics["change_high"] < 0) == ("passed", True)
+    assert "lies below the baseline" in attempt.notes[-1]
 
 
 def test_the_users_threshold_still_applies(nightowl, tmp_path):
