@@ -27,7 +27,7 @@ def bisect_answer(
     elif conclusion:
         sentence, step = _blame(bisection, standing, blamed, narrowed.confidence, subjects)
     else:
-        sentence, step = _inconclusive(standing, blamed, narrowed.confidence), None
+        sentence, step = _inconclusive(standing, graph.bad, blamed, narrowed.confidence), None
     probability = dict(standing.belief.suspects())
     commits = [
         Commit(
@@ -113,13 +113,15 @@ def _no_change(bisection: Bisection, standing: Standing, confidence: float) -> t
     )
 
 
-def _inconclusive(standing: Standing, likeliest: Sequence[str], confidence: float) -> str:
+def _inconclusive(standing: Standing, bad: str, likeliest: Sequence[str], confidence: float) -> str:
     own = total(standing.own, standing.own.keys())
     if not own.attempts:
         reason = next(iter(standing.unjudgeable.values()), "no run was judged")
         return f"Inconclusive: there is no evidence, as {reason}."
     if not own.failures:
-        return f"Inconclusive: the fault has not shown in {counted(own.attempts, 'judged run')}."
+        unseen = f"Inconclusive: the fault has not shown in {counted(own.attempts, 'judged run')}."
+        excuse = standing.unjudgeable.get(bad)
+        return f"{unseen} The bad commit gives no evidence, as {excuse}." if excuse else unseen
     ends = " to ".join(dict.fromkeys([likeliest[0][:12], likeliest[-1][:12]]))
     return (
         f"Inconclusive after {counted(own.attempts, 'judged run')}: the culprit is within {ends} "

@@ -78,7 +78,6 @@ SCENARIOS = {
         [3, 3],
     ),
     "125 around it": ([PASSES] * 2 + ["exit 125"] * 2 + [FAILS] * 2, "range", [2, 4]),
-    "125 at the bad commit": ([PASSES] * 3 + ["exit 125"], "inconclusive", [3, 3]),
     "it always failed": ([FAILS] * 5, "no_change", [1, 4]),
     "nothing can be judged": (["exit 125"] * 3, "inconclusive", [1, 2]),
 }
@@ -92,6 +91,12 @@ def test_scenario(hunt, repo, name):
     assert (result.json["verdict"], result.json["range"]) == (verdict, [commits[n] for n in named])
     assert result.status == (4 if verdict == "inconclusive" else 0)
     assert (result.json["commit"] is None) == (verdict != "culprit")
+
+
+def test_says_when_it_is_the_bad_commit_that_cannot_be_judged(hunt, repo):
+    result = hunt(*call(repo, repo.line([PASSES, PASSES, "exit 125"]), "--max-runs", 12))
+    assert result.status == 4
+    assert "The bad commit gives no evidence, as it could not be judged" in result.json["summary"]
 
 
 def test_an_old_fault_that_shows_first_does_not_hide_a_new_one(hunt, repo):
