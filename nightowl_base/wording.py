@@ -1,6 +1,8 @@
 """Small pieces of wording that every kind of output shares."""
 
+import os
 import re
+from pathlib import Path
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _MOST_LISTED = 3
@@ -30,3 +32,7 @@ def listed(items: list[str], conjunction: str, most: int = _MOST_LISTED) -> str:
     if len(items) > most + 1:
         items = [*items[:most], f"{len(items) - most:,} more"]
     return f"{', '.join(items[:-1])} {conjunction} {items[-1]}" if items[1:] else "".join(items)
+
+
+def short_path(path: Path) -> str:
+    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)

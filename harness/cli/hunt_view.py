@@ -10,9 +10,8 @@ from flaky_tracker.hunts import Hunt
 from harness.cli.output import Exit, finish, print_json, say, tell
 from harness.hunt.session import Answer
 from harness.hunt.storage import draft_path
-from harness.run.summary import short_path
 from nightowl_base.intervals import describe_rate, percent
-from nightowl_base.wording import counted
+from nightowl_base.wording import counted, short_path
 
 _STATUSES = {"reproduced": Exit.FAILED, "not_fixed": Exit.FAILED, "inconclusive": Exit.INCONCLUSIVE}
 _MOST_ROWS = 12

@@ -17,8 +17,8 @@ from harness.matrix import Matrix, matrix_path
 from harness.matrix.expand import select_checks
 from harness.matrix.load import load_matrix_if_any
 from harness.run.order import Order
-from harness.run.summary import short_path
 from nightowl_base.errors import InputError, suggestion
+from nightowl_base.wording import short_path
 
 
 def options_for(path: Path | None, lanes: Sequence[str]) -> ReportOptions:

@@ -8,8 +8,9 @@ from harness.progress import Display
 from harness.run.junit import write_junit
 from harness.run.order import Order
 from harness.run.session import Run
-from harness.run.summary import short_path, summary_lines
+from harness.run.summary import summary_lines
 from harness.run.verdict import Verdict
+from nightowl_base.wording import short_path
 
 
 def carry_out(order: Order, run_jobs: Callable[[Run], None]) -> Verdict:

@@ -1,13 +1,11 @@
 """A verdict as text: each attempt with its evidence, then the sentence and the next step."""
 
-import os
 from collections.abc import Iterator
-from pathlib import Path
 
 from flaky_tracker.records import Attempt
 from harness.run.verdict import Verdict
 from nightowl_base.advice import repro_attempt_command
-from nightowl_base.wording import duration
+from nightowl_base.wording import duration, short_path
 
 _INDENT = " " * 9
 
@@ -51,7 +49,3 @@ def _attempt_lines(verdict: Verdict, attempt: Attempt) -> Iterator[str]:
 def _own_log(attempt: Attempt) -> str:
     """A gate's evidence is in what the check wrote, and not in the engine's log."""
     return attempt.logs[min(attempt.logs, key=lambda name: name.startswith("engine"))]
-
-
-def short_path(path: Path) -> str:
-    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)

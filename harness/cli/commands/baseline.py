@@ -8,7 +8,7 @@ import typer
 from harness.cli.options import HISTORY_PANEL, HomeOption, JsonOption, MatrixOption
 from harness.cli.output import print_json, say, tell
 from nightowl_base.errors import InputError, suggestion
-from nightowl_base.wording import counted
+from nightowl_base.wording import counted, short_path
 
 if TYPE_CHECKING:
     from harness.baselines.files import Baseline
@@ -110,7 +110,6 @@ def remove(
     """
     from harness.baselines.files import baseline_path, baselines_folder
     from harness.matrix import matrix_path
-    from harness.run.summary import short_path
 
     folder = baselines_folder(matrix_path(matrix))
     named = baseline_path(matrix_path(matrix), check, lane or "any")
@@ -145,7 +144,6 @@ def _summary(path: Path, baseline: "Baseline") -> dict[str, Any]:
 
 def _show(path: Path, baseline: "Baseline") -> None:
     from harness.baselines.accept import describe
-    from harness.run.summary import short_path
 
     commits = ", ".join(dict.fromkeys(source.commit[:12] for source in baseline.attempts))
     say(

@@ -8,6 +8,7 @@ import typer
 from harness.cli.history_options import HiddenMatrixOption
 from harness.cli.options import SETUP_PANEL, JsonOption
 from harness.cli.output import print_json, say
+from nightowl_base.wording import short_path
 
 
 def register(app: typer.Typer) -> None:
@@ -29,7 +30,6 @@ def demo(
 
     from flaky_tracker.demo import write_demo
     from harness.cli.reporting import report_lines
-    from harness.run.summary import short_path
     from nightowl_base.cache import cache_folder
 
     written, history = write_demo(out.expanduser().absolute() if out else cache_folder() / "demo")

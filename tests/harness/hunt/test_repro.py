@@ -20,9 +20,10 @@ def bash(body):
 
 def test_counts_exactly_n_attempts_by_kind_and_signature(nightowl, runs):
     body = f"((n != 1)) || exit 125; ((n != 2)) || kill -SEGV $$; {EVERY_THIRD}"
-    result = nightowl("repro", "-n", 9, "--json", *bash(body))
+    result = nightowl("repro", "-n", 9, "--json", *bash(body), env={"PYTHONPROFILEIMPORTTIME": "1"})
 
     assert (result.status, len(runs())) == (1, 9)
+    assert ("msgspec" in result.err, "numpy" in result.err) == (True, False)
     found = result.json
     assert (found["attempts"], found["failures"], found["unjudged"]) == (8, 4, 1)
     assert (found["rate"], found["interval"]) == (0.5, list(wilson_interval(4, 8)))
