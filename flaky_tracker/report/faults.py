@@ -8,6 +8,7 @@ from flaky_tracker.report.news import TROUBLED
 from flaky_tracker.states.results import WORST_FIRST, Row, Signature, State
 from flaky_tracker.states.rules import DAY, LATELY_DAYS
 from flaky_tracker.states.sentences import repro_command
+from nightowl_base.advice import repro_attempt_command
 from nightowl_base.intervals import wilson_interval
 
 
@@ -70,12 +71,16 @@ def list_faults(findings: Findings) -> list[Fault]:
 def next_step(findings: Findings) -> NextStep | None:
     """Reproduce the worst of tonight's failures that no quarantine covers."""
     failed = {
-        (findings.renames.current(attempt.check), attempt.lane)
+        (findings.renames.current(attempt.check), attempt.lane): attempt
         for attempt in findings.tonight
         if attempt.outcome == "failed" and not findings.is_quarantined(attempt)
     }
-    rows = (row for row in findings.survey.rows if (row.check, row.lane) in failed)
-    return next((NextStep(row.lane, repro_command(row)) for row in rows), None)
+    for row in findings.survey.rows:
+        if attempt := failed.get((row.check, row.lane)):
+            is_eval = attempt.purpose == "eval"  # then no matrix knows it by its name
+            command = repro_attempt_command(attempt.id) if is_eval else repro_command(row)
+            return NextStep(row.lane, command)
+    return None
 
 
 def _of_signature(findings: Findings, found: Signature) -> Fault:

@@ -6,6 +6,7 @@ from flaky_tracker.bundle import Bundle, Due, new_plan
 from flaky_tracker.quarantine import Entry
 from flaky_tracker.records import now
 from flaky_tracker.report.due import Schedule
+from flaky_tracker.report.faults import next_step
 from tests.support.histories import FIVE_OF_48, IMA, OOM
 from tests.support.reports import found, nights
 
@@ -119,6 +120,11 @@ def test_a_quarantine_covers_a_failure_until_it_expires(home, days, word):
     entry = Entry(check="maths", lane="l4", signature=IMA.signature, reason="r", expires=expires)
 
     assert found(home, nights(FIVE_OF_48 + "X"), quarantine=[entry]).verdict.word == word
+
+
+def test_a_failed_eval_is_reproduced_by_its_id_since_no_matrix_names_it(home):
+    step = next_step(found(home, nights("X", purpose="eval", id="0123abcd")))
+    assert step.command.endswith("0123abcd")
 
 
 def test_news_is_what_changed_state_and_what_was_never_seen(home):
