@@ -37,6 +37,8 @@ def _secret_arguments(command: Sequence[str]) -> dict[int, str]:
     found = {}
     for index, argument in enumerate(command):
         name, equals, value = argument.partition("=")
+        if name.startswith("--") and "=" in value and not is_secret_name(name):
+            name, equals, value = value.partition("=")  # as in `--env=HF_TOKEN=X`
         if " " in argument or not re.fullmatch(r"[\w-]+", name) or not is_secret_name(name):
             continue
         following = command[index + 1] if index + 1 < len(command) else "-"

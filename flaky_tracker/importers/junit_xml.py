@@ -8,8 +8,10 @@ from xml.parsers import expat
 
 from flaky_tracker.importers.source import Output, Source
 from flaky_tracker.importers.times import parse_time
+from nightowl_base.textfile import MIB
 
 MAX_DEPTH = 100
+MAX_TAG_BYTES = 16 * MIB
 _RERUNS = ("rerun", "flakyfailure", "flakyerror", "rerunfailure", "rerunerror")
 _RESULTS = ("failure", "error", "skipped", *_RERUNS)
 _OUTPUTS = ("system-out", "system-err")
@@ -68,6 +70,7 @@ class _Reader:
         self._case: Case | None = None
         self._text: Output | None = None
         self._text_depth = 0
+        self._bytes_fed = 0
         self._parser = expat.ParserCreate()
         self._parser.buffer_text = True
         self._parser.StartElementHandler = self._start
@@ -84,6 +87,11 @@ class _Reader:
             if last and self._tags:
                 cause = f"is cut short: the XML ends inside <{self._tags[-1]}>"
             raise self._source.error(cause, error.lineno + self.lines_above) from None
+        # expat holds an unfinished tag or comment whole, and reads it again with every chunk.
+        self._bytes_fed += len(chunk.encode())
+        if self._bytes_fed - self._parser.CurrentByteIndex > MAX_TAG_BYTES:
+            cause = f"has a tag that is longer than the limit of {MAX_TAG_BYTES // MIB} MiB"
+            raise self._source.error(cause, self._line)
         finished, self._finished = self._finished, []
         return finished
 

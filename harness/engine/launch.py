@@ -12,7 +12,13 @@ from harness.engine.spec import EngineSpec
 LOOPBACK = "127.0.0.1"
 
 # Defaults, which the user's environment and the matrix override.
-_VLLM_DEFAULTS = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "VLLM_HOST_IP": LOOPBACK}
+_VLLM_DEFAULTS = {
+    "VLLM_NO_USAGE_STATS": "1",
+    "DO_NOT_TRACK": "1",
+    "VLLM_HOST_IP": LOOPBACK,
+    # vLLM runs `python -m vllm...`, which in a checkout's root would import the checkout.
+    "PYTHONSAFEPATH": "1",
+}
 # Left alone, the CPU back end claims most of the host's memory for its cache.
 _CPU_DEFAULTS = {"VLLM_CPU_KVCACHE_SPACE": "2"}
 _PARALLEL_OPTIONS = (

@@ -17,6 +17,13 @@ def test_names_that_only_look_so(name):
     assert not is_secret_name(name)
 
 
+def test_a_secret_as_the_value_of_an_option():
+    assert Masker({}).command(["--env=HF_TOKEN=x", "--env=A=x"]) == [
+        "--env=HF_TOKEN=***",
+        "--env=A=x",
+    ]
+
+
 def test_a_short_password_is_masked_with_its_user():
     assert Masker({"DATABASE": "postgresql://nightowl:pw@host/db"}).secrets == ["nightowl:pw"]
 

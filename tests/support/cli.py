@@ -51,7 +51,9 @@ class Nightowl:
 
     def __call__(self, *args, stdin=b"", timeout=120, env=None, cwd=None):
         # A fork is past the point at which Python reads these.
-        start_up = any(name.startswith(("PYTHON", "LC_", "LANG", "TZ")) for name in env or {})
+        start_up = any(
+            name.startswith(("PYTHON", "LD_", "LC_", "LANG", "TZ")) for name in env or {}
+        )
         if self.may_fork and not start_up:
             return checked(*self.fork(*args, env=env, cwd=cwd, stdin=stdin).wait(timeout))
         return finish(self.start(*args, stdin=subprocess.PIPE, env=env, cwd=cwd), stdin, timeout)

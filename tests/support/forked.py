@@ -51,6 +51,7 @@ class Forked:
         details = [command, cwd, env, self._streams.name]
         self._process = _FORKS.Process(target=_become_nightowl, args=details)
         self._process.start()
+        self.pid = self._process.pid
         self._started = time.monotonic()
 
     def wait(self, kill_after):
