@@ -93,8 +93,11 @@ def repro(
     located = Home.locate(home)
     if target and attempt is not None:
         raise InputError("--attempt brings its own target; leave the check or command out")
-    replayed = None if target else _recorded(located, attempt, matrix)
-    which = ["--attempt", replayed.id] if replayed and attempt is None else []
+    if target:
+        replayed = _evaluated(located, wanted.check, matrix) if wanted.check else None
+    else:
+        replayed = _recorded(located, attempt, matrix)
+    which = ["--attempt", replayed.id] if replayed and attempt is None and not target else []
     options = HuntOptions(
         home=located,
         command=this_call(add=which),
@@ -129,6 +132,19 @@ def _recorded(home: "Home", attempt_id: str | None, matrix: Path | None) -> "Att
     raise InputError(
         f"no failure is recorded, so there is none to replay.\n{_what_can_run(matrix)}"
     )
+
+
+def _evaluated(home: "Home", check: str, matrix: Path | None) -> "Attempt | None":
+    """A check that only `eval` has run is in no matrix, so its latest attempt stands for it."""
+    from harness.hunt.target import matrix_if_usable
+
+    if check in matrix_if_usable(matrix).checks or not home.bundles():
+        return None
+    from flaky_tracker.store import open_store
+
+    with open_store(home) as store:
+        latest_first = store.attempts(check=check, newest_first=True)
+        return next((found for found in latest_first if found.purpose == "eval"), None)
 
 
 def _what_can_run(path: Path | None) -> str:

@@ -210,3 +210,11 @@ def test_a_wrong_key_is_no_finding_about_the_engine(nightowl, tmp_path):
         )
     assert (wrong.outcome, right.outcome) == ("infra", "passed")
     assert "NIGHTOWL_API_KEY" in wrong.message
+
+
+def test_a_check_that_only_eval_has_run_can_be_reproduced_by_its_name(nightowl, tmp_path):
+    (tmp_path / "small.yaml").write_text(yaml.safe_dump(GSM8K_CONFIG))
+    with serving(tmp_path, "--fault", "wrong") as url:
+        nightowl("eval", "small.yaml", "--url", url)
+        result = nightowl("repro", "-n", 2, "small", "--json")
+    assert (result.status, result.json["kinds"]) == (1, {"accuracy": 2})
