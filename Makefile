@@ -21,8 +21,9 @@ repro: $(READY)
 report: $(READY)
 	@$(BIN)/nightowl report
 
+# Two workers a core, since many tests wait for processes.
 test: $(READY)
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q --dist worksteal -n $$((2 * $$(nproc))) --maxprocesses 16
 
 test-real: $(READY)
 	$(BIN)/pytest -v --durations=0 --durations-min=5 -m real
