@@ -69,14 +69,21 @@ def run_attempt(job: Job, worker: Worker, attempt_id: str | None = None) -> Atte
 
 def _execute(job: Job, prepared: Prepared, execution: Execution, worker: Worker) -> str | Exception:
     """The evidence of a pass, or what ended the attempt otherwise."""
-    if job.skip:
-        return NotApplicableError(job.skip)
+    if reason := job.skip or _lacking_instructions(job, worker):
+        return NotApplicableError(reason)
     try:
         return prepared.obstacle or execution.run()
     except Exception as error:
         if worker.cancelled():
             raise KeyboardInterrupt from None
         return error
+
+
+def _lacking_instructions(job: Job, worker: Worker) -> str | None:
+    """Asked where the job runs, since one lane's hosts may differ and another host may plan it."""
+    needed = job.check.instruction_sets if job.vendor == "cpu" else []
+    lacking = ", ".join(name for name in needed if name not in worker.host.instruction_sets)
+    return f"it needs a processor with {lacking}, which this host lacks" if lacking else None
 
 
 def _wind_up(job: Job, result: str | Exception, worker: Worker, context: Context) -> Ending:

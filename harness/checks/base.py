@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
 
@@ -14,6 +14,7 @@ from harness.engine.cached import Progress
 from harness.engine.launch import ServerRequest
 from harness.engine.memory_cap import MemoryCap
 from harness.engine.spec import EngineSpec
+from harness.hardware.processor import InstructionSet
 from nightowl_base.fields import Arguments, Environment, Seconds, Word
 from nightowl_base.yamlfile import Keys, YamlFile
 
@@ -41,7 +42,7 @@ class Check(BaseModel):
     # Keys that say when and where a check runs. Changing one does not start a new history.
     SCHEDULING_KEYS: ClassVar[frozenset[str]] = frozenset(
         {"lanes", "description", "tags", "on_request", "skip", "repeat", "timeout_seconds"}
-        | {"engine", "fresh_engine"}
+        | {"engine", "fresh_engine", "instruction_sets"}
     )
     # For kinds whose subject is the start-up, or that leave a server in another state.
     WANTS_FRESH_ENGINE: ClassVar[bool] = False
@@ -52,6 +53,7 @@ class Check(BaseModel):
     tags: list[Word] = []
     on_request: bool = False  # runs only when it, or one of its tags, is named
     skip: str | None = Field(default=None, min_length=1)  # the reason
+    instruction_sets: list[InstructionSet] = []  # a cpu lane's host that lacks one skips it
     repeat: Repeats = 1
     timeout_seconds: Seconds | None = None
     devices: int | None = Field(default=None, ge=0)
@@ -66,6 +68,10 @@ class Check(BaseModel):
     def decisive(self, keys: dict[str, Any]) -> dict[str, Any]:
         """Those of its keys, as they are recorded, whose change starts a new history."""
         return {name: value for name, value in keys.items() if name not in self.SCHEDULING_KEYS}
+
+    def on_lane(self, lane: str) -> Self:
+        """The check as it runs there."""
+        return self
 
     def repeats_on(self, lane: str) -> int:
         return self.repeat if isinstance(self.repeat, int) else self.repeat.get(lane, 1)
@@ -119,10 +125,15 @@ class ServerCheck(Check):
     """A check that talks to a server."""
 
     server_args: Arguments = []
+    lane_server_args: dict[Word, Arguments] = {}
     fresh_engine: bool | None = None
     memory_cap_gib: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     # On the cpu lane, this much of the host's memory counts as the engine's device.
     host_memory_gib: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+
+    def on_lane(self, lane: str) -> Self:
+        arguments = [*self.server_args, *self.lane_server_args.get(lane, ())]
+        return self.model_copy(update={"server_args": arguments, "lane_server_args": {}})
 
     def memory_cap(self) -> MemoryCap | None:
         return MemoryCap(self.memory_cap_gib, self.host_memory_gib) if self.memory_cap_gib else None

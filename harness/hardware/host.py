@@ -4,10 +4,11 @@ import os
 import platform
 from collections import Counter
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Literal
 
 import msgspec
+
+from harness.hardware.processor import read_processor
 
 Vendor = Literal["cpu", "nvidia", "amd"]
 Platform = Literal["linux", "wsl"]
@@ -44,17 +45,23 @@ class Host(msgspec.Struct, frozen=True, kw_only=True):
     facts: dict[str, str]
 
     @property
+    def instruction_sets(self) -> list[str]:
+        return self.facts.get("instruction_sets", "").split()
+
+    @property
     def hardware(self) -> str:
         """Equal for hosts on which an engine should be equally fast."""
         names = ", ".join(sorted({device.name for device in self.devices}))
-        is_cpu = any(device.vendor == "cpu" for device in self.devices)
-        return f"{names} with {self.facts.get('cores')} cores" if is_cpu else names
+        if not any(device.vendor == "cpu" for device in self.devices):
+            return names
+        return ", ".join([f"{names} with {self.facts.get('cores')} cores", *self.instruction_sets])
 
 
 def cpu_host() -> Host:
     """This host with the CPU as its one device. No tool is run."""
     system = platform.uname()
-    processor = _processor_name() or system.machine
+    name, instruction_sets = read_processor()
+    processor = name or system.machine
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     cpu = Device(
         vendor="cpu",
@@ -69,6 +76,7 @@ def cpu_host() -> Host:
         devices=(cpu,),
         facts={
             "processor": processor,
+            "instruction_sets": " ".join(instruction_sets),
             "cores": str(os.cpu_count()),
             "host_memory": f"{memory / GIB:.0f} GiB",
             "kernel": system.release,
@@ -85,12 +93,3 @@ def describe(devices: Iterable[Device]) -> str:
 def _is_wsl(kernel_release: str) -> bool:
     """Stock kernels read `5.15.167.4-microsoft-standard-WSL2`; one built by hand need not."""
     return "microsoft" in kernel_release.casefold() or bool(os.environ.get("WSL_DISTRO_NAME"))
-
-
-def _processor_name() -> str | None:
-    try:
-        with Path("/proc/cpuinfo").open(errors="replace") as lines:
-            names = (line.partition(":")[2] for line in lines if line.startswith("model name"))
-            return next(names, "").strip()
-    except OSError:
-        return None

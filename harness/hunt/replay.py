@@ -44,7 +44,8 @@ def replay_target(attempt: Attempt, home: Home, options: TargetOptions) -> Targe
         job = replace(
             _as_recorded(attempt, job.folder, options), modified=True, baseline=job.baseline
         )
-        note = "The matrix has changed since; this is the configuration that was recorded."
+        why = "has changed since" if lane.name == attempt.lane else "differs on this lane"
+        note = f"The matrix {why}; this is the configuration that was recorded."
         target = Target(job, lane, notes=[note])
     else:
         job = _as_recorded(attempt, _folder_of(attempt, home) or matrix.folder, options)

@@ -34,7 +34,7 @@ def job_for(matrix: Matrix, name: str, lane: str, users_engine: str | None = Non
     """One attempt's worth of a check. It is skipped if the check is not on that lane."""
     if name not in matrix.checks:
         raise InputError(f'has no check "{name}"{suggestion(name, matrix.checks)}', matrix.path)
-    check = matrix.checks[name]
+    check = matrix.checks[name].on_lane(lane)
     elsewhere = f"it runs on {', '.join(check.lanes)}, and this is {lane}"
     architecture = matrix.lanes[lane].architecture if lane in matrix.lanes else None
     unfit = check.skip_reason(matrix.vendor_of(lane), architecture)

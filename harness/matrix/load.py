@@ -78,19 +78,20 @@ def _kind_of(file: YamlFile, name: str, entry: dict[str, Any]) -> type[Check]:
 
 
 def _check_lanes(file: YamlFile, settings: MatrixFile, name: str, check: Check) -> None:
-    for lane_name in check.repeat if isinstance(check.repeat, dict) else ():
-        if lane_name not in check.lanes:
-            cause = (
-                f'check "{name}" does not run on "{lane_name}"{suggestion(lane_name, check.lanes)}'
-            )
-            raise file.error(("checks", name, "repeat", lane_name), cause)
+    for key in ("repeat", "lane_server_args"):
+        by_lane = getattr(check, key, None)
+        for lane_name in by_lane if isinstance(by_lane, dict) else ():
+            if lane_name not in check.lanes:
+                hint = suggestion(lane_name, check.lanes)
+                cause = f'check "{name}" does not run on "{lane_name}"{hint}'
+                raise file.error(("checks", name, key, lane_name), cause)
     for index, lane_name in enumerate(check.lanes):
         keys = ("checks", name, "lanes", index)
         lane = settings.lanes.get(lane_name)
         if lane is None:
             hint = suggestion(lane_name, settings.lanes)
             raise file.error(keys, f'check "{name}" names lane "{lane_name}"{hint}')
-        needed = check.device_count(lane.vendor)
+        needed = check.on_lane(lane_name).device_count(lane.vendor)
         if lane.vendor == "cpu":
             needed = max(needed, check.devices or 0)
         present = 1 if lane.vendor == "cpu" else lane.devices

@@ -38,7 +38,7 @@ def test_a_slower_engine_fails_against_its_baseline(nightowl, tmp_path):
     )
     assert run_with(nightowl, speed(tmp_path))[0].outcome == "passed"
 
-    path.write_text(path.read_text().replace(' cores"', ' other cores"'))
+    path.write_text(path.read_text().replace(" cores", " other cores"))
     assert "not comparable: its hardware is" in run_with(nightowl, speed(tmp_path))[0].message
 
 

@@ -59,6 +59,9 @@ def load(tmp_path, monkeypatch):
             "m.yaml:8: checks.smoke.command: '&&' needs",
         ),
         ("tags: [slow]", "server_args: -tp 2", 'm.yaml:14: check "maths" needs 2 devices, and'),
+        ("tags: [slow]", "lane_server_args: {l4: -tp 2}", 'm.yaml:14: check "maths" needs 2'),
+        ("tags: [slow]", "lane_server_args: {cpu: -x}", 'm.yaml:15: check "maths" does not run'),
+        ("tags: [slow]", "instruction_sets: [avx512]", "m.yaml:15: checks.maths.instruction_sets"),
         ("tags: [slow]", "engine: {kind: command, command: x}", "m.yaml:15: checks.maths.engine:"),
     ],
 )
@@ -121,6 +124,18 @@ def test_only_what_decides_a_result_changes_its_hash(load):
     assert hash_with() != hash_with(config=CONFIG + "tolerance: 0.02")
     assert hash_with() != hash_with("    env: {VLLM_SWITCH: 1}\n")
     assert hash_with("    env: {HF_TOKEN: old}\n") == hash_with("    env: {HF_TOKEN: new}\n")
+
+
+def test_a_lanes_own_arguments_come_last_and_leave_other_lanes_history_alone(load):
+    text = MATRIX.replace("[l4]", "[cpu, l4]") + "    server_args: --dtype half\n"
+    plain, split = load(text), load(text + "    lane_server_args: {cpu: --dtype float32}\n")
+
+    def hashes(lane):
+        return {job_for(matrix, "maths", lane).config_hash(None) for matrix in (plain, split)}
+
+    arguments = job_for(split, "maths", "cpu").server.arguments
+    assert arguments[-4:] == ("--dtype", "half", "--dtype", "float32")
+    assert (len(hashes("cpu")), len(hashes("l4"))) == (2, 1)
 
 
 def test_the_shipped_matrix():
