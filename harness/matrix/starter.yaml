@@ -11,13 +11,16 @@ checks:
   gsm8k-smollm2:
     kind: gsm8k
     config: configs/smollm2-360m.yaml  # any of vLLM's own GSM8K configs can stand here
+    # A processor without AVX-512 emulates bfloat16, several times more slowly.
+    lane_server_args: &float32-on-cpu {cpu: --dtype float32}
     lanes: &everywhere [cpu]
 
   logprobs-smollm2:
     description: Catches a wrong kernel. It shares the server of gsm8k-smollm2.
     kind: logprobs
     model: HuggingFaceTB/SmolLM2-360M-Instruct
-    server_args: --enforce-eager --dtype bfloat16 --max-model-len 2048 --trust-remote-code
+    server_args: --enforce-eager --max-model-len 2048 --trust-remote-code
+    lane_server_args: *float32-on-cpu
     expected_nll: 1.703
     lanes: *everywhere
 
@@ -27,10 +30,12 @@ checks:
     convert_to: awq
     server_args: --enforce-eager --dtype bfloat16 --max-model-len 256
     max_nll: 3
+    instruction_sets: [avx512f]  # vLLM 0.32 has no 4-bit kernel for AVX2 or Arm
     lanes: [cpu]
 
   sleep-wake-smollm2:
     kind: sleep_wake
     model: HuggingFaceTB/SmolLM2-135M-Instruct
-    server_args: --enforce-eager --dtype bfloat16 --max-model-len 256
+    server_args: --enforce-eager --max-model-len 256
+    lane_server_args: *float32-on-cpu
     lanes: *everywhere

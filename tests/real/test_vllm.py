@@ -12,7 +12,7 @@ import pytest
 from flaky_tracker.home import Home
 from tests.support.cli import REPOSITORY, finish
 from tests.support.engines import living, wait_until
-from tests.support.real import LLAMA, MATRIX, ROTARY_FLIP, copy_engine, edit
+from tests.support.real import HAS_4_BIT_KERNEL, LLAMA, MATRIX, ROTARY_FLIP, copy_engine, edit
 
 pytestmark = pytest.mark.real
 
@@ -45,11 +45,15 @@ def test_make_nightly_on_a_fresh_clone_with_an_empty_cache(real, tmp_path, capsy
     (bundle,) = Home(clone / ".nightowl").bundles()
     attempts = {attempt.config["kind"]: attempt for attempt in bundle.attempts()}
     assert attempts.keys() == {"command", "gsm8k", "logprobs", "load", "sleep_wake"}
+    awq = attempts.pop("load")
     assert {attempt.outcome for attempt in attempts.values()} == {"passed"}
     assert attempts["gsm8k"].metrics["correct"] > 0
     assert len(attempts["gsm8k"].model.revision) == 40
     assert not attempts["logprobs"].engine.fresh
-    assert "awq" in attempts["load"].steps[0].detail
+    if HAS_4_BIT_KERNEL:
+        assert (awq.outcome, "awq" in awq.steps[0].detail) == ("passed", True)
+    else:
+        assert (awq.outcome, "avx512f" in awq.message) == ("skipped", True)
     assert (clone / ".nightowl" / "report" / "index.html").is_file()
 
 

@@ -4,11 +4,13 @@ import os
 import shutil
 from pathlib import Path
 
+from harness.hardware.host import cpu_host
 from tests.support.cli import REPOSITORY, Nightowl, sealed_environment
 
 MATRIX = REPOSITORY / "ci" / "matrix.yaml"
 LLAMA = "vllm/model_executor/models/llama.py"
 ROTARY_FLIP = ("is_neox_style = True", "is_neox_style = False")
+HAS_4_BIT_KERNEL = "avx512f" in cpu_host().instruction_sets
 
 
 def real_nightowl(folder):

@@ -6,6 +6,6 @@ num_questions: 64
 num_fewshot: 5
 fewshot_as_multiturn: true
 request_timeout_seconds: 3000
-server_args: --enforce-eager --dtype bfloat16 --max-model-len 2048
+server_args: --enforce-eager --dtype float32 --max-model-len 2048
 env:
   VLLM_CPU_KVCACHE_SPACE: 6
