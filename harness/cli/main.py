@@ -1,6 +1,7 @@
 """The entry point: gathers the commands, and turns errors and signals into exit statuses."""
 
 import errno
+import gc
 import importlib
 import inspect
 import io
@@ -9,9 +10,10 @@ import pkgutil
 import signal
 import sys
 from itertools import takewhile
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperGroup
 from typer.main import get_command_name
 from typer.models import CommandInfo
 
@@ -32,9 +34,31 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
+class _CommandList(TyperGroup):
+    """Lists commands under their headings, and cuts no summary short."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for panel in (*PANELS, None):
+            rows = [
+                (name, (command.help or "").partition("\n\n")[0])
+                for name, command in self.commands.items()
+                if getattr(command, "rich_help_panel", None) == panel and not command.hidden
+            ]
+            if rows:
+                with formatter.section(panel or "Commands"):
+                    formatter.write_dl(rows)
+
+
 def build_app(command: str | None = None) -> typer.Typer:
     """With that one command if there is such a one, since each costs start-up time; else all."""
-    app = typer.Typer(name="nightowl", no_args_is_help=True, pretty_exceptions_enable=False)
+    app = typer.Typer(
+        name="nightowl",
+        cls=_CommandList,
+        context_settings={"max_content_width": 100},
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,  # drawing help in boxes doubles its time
+    )
 
     @app.callback()
     def nightowl(
@@ -50,15 +74,12 @@ def build_app(command: str | None = None) -> typer.Typer:
     names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
     for name in [name for name in names if name.removesuffix("_") == command] or names:
         importlib.import_module(f"{commands.__name__}.{name}").register(app)
-    app.registered_commands.sort(key=lambda info: _panel_position(info.rich_help_panel))
+    for group in app.registered_groups:
+        group.cls = _CommandList
     if command == "--help":
         for info in app.registered_commands:
             _drop_options(info)
     return app
-
-
-def _panel_position(panel: str | None) -> int:
-    return PANELS.index(panel) if panel in PANELS else len(PANELS)
 
 
 def _drop_options(info: CommandInfo) -> None:
@@ -77,6 +98,9 @@ def _fail(message: str, status: Exit) -> NoReturn:
 
 
 def main() -> None:
+    # Imports and surveys make many objects and few cycles. At Python's default of 700, looking for
+    # cycles takes a quarter of a large `status`.
+    gc.set_threshold(50_000)
     # A cancelled CI job or a closed terminal cleans up and saves, as Ctrl-C does.
     on_ending_signals(signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):

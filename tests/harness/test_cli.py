@@ -31,6 +31,7 @@ def test_help_lists_every_command_without_importing_their_libraries():
     words = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert {name.split()[0] for name, _ in commands()} <= words
     assert not {"numpy", "pandas", "scipy", "sqlalchemy", "_pytest", "requests", "jinja2"} & words
+    assert not {"rich.console", "pydantic"} & words
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ def register(app: typer.Typer) -> None:
     group = typer.Typer(
         no_args_is_help=True,
         help="Pin attempts as the reference for the paired, drift and speed gates.\n\n"
-        "Baselines live in baselines/, beside the matrix. Example: nightowl baseline list",
+        "Baselines live in baselines/, beside the matrix.\n\nExample: nightowl baseline list",
     )
     group.command()(accept)
     group.command("list")(list_baselines)

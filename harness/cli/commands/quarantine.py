@@ -42,7 +42,9 @@ def overview(
 ) -> None:
     """Keep a known fault from turning the night red, until a date and up to a rate.
 
-    Entries live in quarantine.yaml, beside the matrix. Example: nightowl quarantine propose
+    Entries live in quarantine.yaml, beside the matrix.
+
+    Example: nightowl quarantine propose
     """
     if context.invoked_subcommand is None:
         list_entries(branch, as_json, home, matrix)
