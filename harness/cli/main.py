@@ -38,14 +38,14 @@ class _CommandList(TyperGroup):
     """Lists commands under their headings, and cuts no summary short."""
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
-        for panel in (*PANELS, None):
-            rows = [
-                (name, (command.help or "").partition("\n\n")[0])
-                for name, command in self.commands.items()
-                if getattr(command, "rich_help_panel", None) == panel and not command.hidden
-            ]
+        sections: dict[str, list[tuple[str, str]]] = {name: [] for name in (*PANELS, "Commands")}
+        for name, command in self.commands.items():
+            if not command.hidden:
+                heading = getattr(command, "rich_help_panel", None) or "Commands"
+                sections[heading].append((name, (command.help or "").partition("\n\n")[0]))
+        for heading, rows in sections.items():
             if rows:
-                with formatter.section(panel or "Commands"):
+                with formatter.section(heading):
                     formatter.write_dl(rows)
 
 
