@@ -39,7 +39,8 @@ lint: $(READY)
 
 bench: $(READY)
 	@$(INSTALL) -c requirements.lock -e '.[bench]'
-	@for script in benchmarks/bench_*.py; do $(BIN)/python -m benchmarks.$$(basename $$script .py) || exit; done
+	@status=0; for script in benchmarks/bench_*.py; do \
+		$(BIN)/python -m benchmarks.$$(basename $$script .py) || status=1; done; exit $$status
 
 lock: $(READY)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --extra postgres \

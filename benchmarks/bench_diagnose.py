@@ -84,7 +84,7 @@ def against_grep(log: Path, megabytes: int, alarming_share: float) -> bool:
     line = write_log(log, piece, -(-megabytes * 10**6 // len(piece)))
     rounds = [
         (measure("grep", "-c", "-F", "illegal memory access", log), diagnose(log, line))
-        for _ in range(3)
+        for _ in range(9)
     ]
     grep = statistics.median(theirs.seconds for theirs, _ in rounds)
     seconds = statistics.median(ours.seconds for _, ours in rounds)
