@@ -38,11 +38,12 @@ class _CommandList(TyperGroup):
     """Lists commands under their headings, and cuts no summary short."""
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
-        sections: dict[str, list[tuple[str, str]]] = {name: [] for name in (*PANELS, "Commands")}
+        sections: dict[str, list[tuple[str, str]]] = {name: [] for name in PANELS}
         for name, command in self.commands.items():
             if not command.hidden:
                 heading = getattr(command, "rich_help_panel", None) or "Commands"
-                sections[heading].append((name, (command.help or "").partition("\n\n")[0]))
+                summary = (command.help or "").partition("\n\n")[0]
+                sections.setdefault(heading, []).append((name, summary))
         for heading, rows in sections.items():
             if rows:
                 with formatter.section(heading):

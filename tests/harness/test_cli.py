@@ -36,7 +36,7 @@ def test_help_lists_every_command_without_importing_their_libraries():
 
 @pytest.mark.parametrize("group", ["baseline", "engine", "pipeline", "quarantine"])
 def test_a_groups_help_lists_its_commands_in_whole_sentences(nightowl, group):
-    listed = nightowl(group, "--help").out.partition("Commands:")[2]
+    listed = nightowl(group, "--help").out.partition("this message and exit.")[2]
     inner = {name.split()[1] for name, _ in commands() if name.startswith(f"{group} ")}
     assert inner
     assert inner <= set(listed.split())
