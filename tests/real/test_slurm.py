@@ -1,6 +1,7 @@
 """Two lanes through a real two-node Slurm and a real PostgreSQL, with things going wrong."""
 
 import signal
+import time
 from collections import Counter
 
 import psycopg
@@ -205,6 +206,7 @@ def test_a_requeued_job_does_not_run_its_attempt_again(submit, cluster):
     cluster.call("scontrol", "requeue", job)
     wait_until(lambda: cluster.jobs("--states=PENDING"))
     (submit.folder / "ci" / "go").touch()
+    time.sleep(2)  # Slurm refuses a launch in the second in which it revoked the job's credential
     cluster.call("scontrol", "update", f"JobId={job}", "StartTime=now")
     result = finish(process)
 
