@@ -6,6 +6,7 @@ from hypothesis import settings
 
 from tests.support.cli import REPOSITORY, Nightowl, sealed_environment
 from tests.support.engines import Journal, write_sums
+from tests.support.postgres import running_postgres
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -38,6 +39,12 @@ def journal(tmp_path):
     for pid in survivors:
         os.kill(pid, signal.SIGKILL)
     assert not survivors
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    with running_postgres() as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

@@ -15,14 +15,8 @@ from flaky_tracker.index.database import URL_VARIABLE
 from flaky_tracker.index.packing import OUTCOMES
 from flaky_tracker.store import open_store
 from nightowl_base.errors import InputError
-from tests.support.postgres import PASSWORD, running_postgres
+from tests.support.postgres import PASSWORD
 from tests.support.records import attempt, record
-
-
-@pytest.fixture(scope="module")
-def postgres():
-    with running_postgres() as server:
-        yield server
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from flaky_tracker.index import schema
 from flaky_tracker.index.packing import MISSING
 from tests.support.cli import finish
 from tests.support.engines import gsm8k_check, wait_until, write_matrix
-from tests.support.postgres import PASSWORD, running_postgres
+from tests.support.postgres import PASSWORD
 from tests.support.repos import PASSES, Repo, fails
 from tests.support.slurm import FEATURES, running_slurm
 
@@ -26,12 +26,6 @@ LANES = {
 def cluster():
     with running_slurm() as slurm:
         yield slurm
-
-
-@pytest.fixture(scope="module")
-def postgres():
-    with running_postgres() as server:
-        yield server
 
 
 @pytest.fixture
