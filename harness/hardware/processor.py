@@ -1,6 +1,7 @@
 """The host's processor. Virtual machines give one name to several generations of it."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
@@ -17,10 +18,11 @@ class Processor(NamedTuple):
 
 def read_processor(cpuinfo: Path = Path("/proc/cpuinfo")) -> Processor:
     try:
-        first_core = cpuinfo.read_text(errors="replace").partition("\n\n")[0]
+        with cpuinfo.open(errors="replace") as lines:
+            first_core = list(takewhile(str.strip, lines))
     except OSError:
-        first_core = ""
-    pairs = (line.partition(":") for line in first_core.splitlines())
+        first_core = []
+    pairs = (line.partition(":") for line in first_core)
     fields = {name.strip(): value.strip() for name, _, value in pairs}
     flags = fields.get("flags", fields.get("Features", "")).split()
     known = [name for name in get_args(InstructionSet) if name in flags]
