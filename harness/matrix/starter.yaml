@@ -12,6 +12,7 @@ checks:
     kind: gsm8k
     config: configs/smollm2-360m.yaml  # any of vLLM's own GSM8K configs can stand here
     # A processor without AVX-512 emulates bfloat16, several times more slowly.
+    # This overrides the config's own --dtype, so drop it for a quantized or a large model.
     lane_server_args: &float32-on-cpu {cpu: --dtype float32}
     lanes: &everywhere [cpu]
 
