@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from harness.hunt.decide.counts import Counts
-from harness.hunt.decide.isolate import BASELINE, Finding, decide_isolate
+from harness.hunt.decide.isolate import BASELINE, SwitchEffect, decide_isolate
 from harness.hunt.decide.verify import DEFAULT_BUDGET, decide_verify
 
 # Paths less likely than this are not followed; together they hold under a millionth.
@@ -44,7 +44,7 @@ def verify_odds(
 
 def isolate_trial(
     baseline_rate: float, switch_rates: Mapping[str, float], seed: int
-) -> tuple[dict[str, Finding], int]:
+) -> tuple[dict[str, SwitchEffect], int]:
     """The findings, and the runs that they took."""
     draw = random.Random(seed).random
     baseline = Counts()

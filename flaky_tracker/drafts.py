@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from flaky_tracker.hunts import Hunt, Row
-from flaky_tracker.report.text import markdown_block, markdown_text, more, one_line
+from flaky_tracker.hunts import ComparisonRow, Hunt
+from flaky_tracker.markup import markdown_block, markdown_text, more, one_line
 from nightowl_base.intervals import percent
 
 # GitHub refuses a title past 256 characters and a body past 65,536.
@@ -27,12 +27,12 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def comparison_table(rows: Sequence[Row]) -> str:
+def comparison_table(rows: Sequence[ComparisonRow]) -> str:
     header = ("lane", "check", "measure", "before", "after", "verdict", "evidence")
     return table(header, _comparison_cells(rows))
 
 
-def _comparison_cells(rows: Sequence[Row]) -> Iterator[Sequence[str]]:
+def _comparison_cells(rows: Sequence[ComparisonRow]) -> Iterator[Sequence[str]]:
     """A lane that gave nothing, for one reason, takes one line."""
     for lane in dict.fromkeys(row.lane for row in rows):
         own = [row for row in rows if row.lane == lane]

@@ -24,7 +24,7 @@ Kind = Literal["repro", "verify", "isolate", "bisect", "compare"]
 # A hunt that was killed still reads `running`; its bundle's `is_running()` tells them apart.
 Status = Literal["running", "interrupted", "finished"]
 Mark = Literal["worse", "better", "same", "undecided", "missing"]
-Due = tuple[str, str]  # a lane and a check
+LaneCheck = tuple[str, str]  # a lane and a check
 
 
 class Fault(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -78,7 +78,7 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True):
     evidence: str
 
 
-class Row(Reading, frozen=True, kw_only=True):
+class ComparisonRow(Reading, frozen=True, kw_only=True):
     lane: str
     check: str
 
@@ -116,8 +116,8 @@ class Hunt(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     commits: list[Commit] = []  # oldest first, from the good commit or the one before the change
     faults: list[Fault] = []  # most frequent first
     findings: list[Finding] = []
-    rows: list[Row] = []  # compare's table, on this lane
-    due: list[Due] = []  # what compare was asked, on every lane
+    rows: list[ComparisonRow] = []  # compare's table, on this lane
+    due: list[LaneCheck] = []  # what compare was asked, on every lane
 
 
 def hunt_path(home: Home, hunt_id: str) -> Path:

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from flaky_tracker.home import Home
-from harness.engine.log_capture import MAX_LOG_BYTES
+from harness.process.log_capture import MAX_LOG_BYTES
 from tests.support.attempts import attempt_of
 from tests.support.cli import PROGRAM
 from tests.support.engines import write_matrix

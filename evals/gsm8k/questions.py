@@ -15,7 +15,7 @@ from evals.parallel import in_order
 STOP_STRINGS = ["Question", "Assistant:", "<|separator|>"]
 
 
-class Answer(msgspec.Struct, frozen=True):
+class GradedAnswer(msgspec.Struct, frozen=True):
     """The record of one question."""
 
     index: int  # the row of the test set, from 0
@@ -53,10 +53,10 @@ def ask(
     indexes: Sequence[int],
     timeout: float,
     on_completion: Callable[[], None] = lambda: None,
-) -> Generator[Answer, None, None]:
+) -> Generator[GradedAnswer, None, None]:
     """Answers in the order of `indexes`. A failed request raises; it is never a wrong answer."""
 
-    def ask_one(index: int) -> Answer:
+    def ask_one(index: int) -> GradedAnswer:
         prompt = build_prompt(config, dataset, index)
         completion = complete(
             client,
@@ -71,7 +71,7 @@ def ask(
         on_completion()
         problem = dataset.test[index]
         expected, extracted = extract_answer(problem.answer), extract_answer(completion.text)
-        return Answer(
+        return GradedAnswer(
             index=index,
             question=problem.question,
             expected=expected,

@@ -25,7 +25,7 @@ class Expectation(_Strict):
         return not_a_percentage(value) if _SHARE.match(info.data.get("name", "")) else value
 
 
-class Task(_Strict):
+class LmEvalTask(_Strict):
     name: str = Field(min_length=1)
     metrics: list[Expectation] = Field(min_length=1)
 
@@ -34,7 +34,7 @@ class LmEvalConfig(_Strict):
     """The defaults are those of vLLM's runner."""
 
     model_name: str = Field(min_length=1)
-    tasks: list[Task] = Field(min_length=1)
+    tasks: list[LmEvalTask] = Field(min_length=1)
     limit: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None  # under 1, a share
     num_fewshot: int | None = Field(default=None, ge=0)
     rtol: Fraction = 0.08

@@ -37,7 +37,7 @@ class _Answer(msgspec.Struct):
     choices: Annotated[list[_Choice], msgspec.Meta(min_length=1)]
 
 
-class Relay(socketserver.ThreadingTCPServer):
+class LmEvalRelay(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 2048  # the most that max_concurrency allows
 
@@ -81,7 +81,7 @@ class Relay(socketserver.ThreadingTCPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
-    server: Relay
+    server: LmEvalRelay
 
     def do_POST(self) -> None:
         if self.path not in (self.server.prefix + route for route in _ROUTES):
@@ -103,8 +103,8 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def relaying(client: Client, timeout: float) -> Iterator[Relay]:
-    with Relay(client, timeout) as relay:
+def relaying(client: Client, timeout: float) -> Iterator[LmEvalRelay]:
+    with LmEvalRelay(client, timeout) as relay:
         threading.Thread(target=relay.serve_forever, args=(0.05,), daemon=True).start()
         try:
             yield relay

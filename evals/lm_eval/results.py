@@ -19,7 +19,7 @@ class TaskReport(msgspec.Struct, frozen=True):
         return metric.partition(",")[0] in self.lower_is_better
 
 
-class Report(msgspec.Struct, frozen=True):
+class LmEvalReport(msgspec.Struct, frozen=True):
     version: str = ""
     tasks: dict[str, TaskReport] = {}
     error: str | None = None

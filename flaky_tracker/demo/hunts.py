@@ -5,7 +5,16 @@ from typing import Any
 
 from flaky_tracker.demo.cases import MOE, MROPE_FIXED, MROPE_SPEED
 from flaky_tracker.demo.month import Month, made_up_hash
-from flaky_tracker.hunts import FORMAT_VERSION, Commit, Fault, Finding, Hunt, Kind, Row, save_hunt
+from flaky_tracker.hunts import (
+    FORMAT_VERSION,
+    Commit,
+    ComparisonRow,
+    Fault,
+    Finding,
+    Hunt,
+    Kind,
+    save_hunt,
+)
 from flaky_tracker.records import Diagnosis
 from nightowl_base.intervals import percent
 
@@ -41,7 +50,7 @@ def record_hunts(month: Month, crash: Diagnosis) -> None:
 def _comparison(month: Month) -> Hunt:
     before, after = made_up_hash(MROPE_FIXED - 1), made_up_hash(MROPE_FIXED)
     started_at = month.start(MROPE_FIXED) + timedelta(hours=8)
-    speed = Row(
+    speed = ComparisonRow(
         lane="a100",
         check=MROPE_SPEED,
         measure="output rate",
@@ -50,7 +59,7 @@ def _comparison(month: Month) -> Hunt:
         after_text="2,282 tokens/s",
         evidence="-8.0% (99% interval -9.4% to -6.5%), over 4 and 4 engine starts",
     )
-    kernel = Row(
+    kernel = ComparisonRow(
         lane="a100",
         check="mrope-kernel",
         measure="failures",

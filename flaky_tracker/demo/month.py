@@ -33,7 +33,7 @@ class Turn:
 
 
 @dataclass(frozen=True)
-class Result:
+class DemoResult:
     message: str = ""
     log: str = ""  # of a crash, to be diagnosed as any log is
     gate: Diagnosis | None = None  # of a gate that failed
@@ -44,11 +44,11 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Check:
+class DemoCheck:
     name: str
     lanes: Sequence[str]
     minutes: float
-    play: Callable[[Turn], Result]
+    play: Callable[[Turn], DemoResult]
     repeat: int = 1
     devices: int = 1
 
@@ -71,7 +71,7 @@ class Month:
     def first_fault(self, check: str) -> Diagnosis:
         return self._faults[check]
 
-    def record(self, checks: Sequence[Check]) -> None:
+    def record(self, checks: Sequence[DemoCheck]) -> None:
         for night in range(NIGHTS):
             name = f"{SIMULATED_RUN}{night + 1:02}"
             plan = Plan(
@@ -94,13 +94,13 @@ class Month:
                         clock += timedelta(seconds=attempts[-1].duration_seconds or 0)
             bundle.append(attempts, durable=False)
 
-    def _attempt(self, bundle: Bundle, check: Check, turn: Turn, clock: datetime) -> Attempt:
+    def _attempt(self, bundle: Bundle, check: DemoCheck, turn: Turn, clock: datetime) -> Attempt:
         random, result = turn.random, check.play(turn)
         host = f"{turn.lane}-{random.randint(1, HOSTS[turn.lane])}"
         minutes = check.minutes * random.uniform(0.9, 1.1)
         healthy = not (result.log or result.gate or result.skipped)
         if healthy and host == _SICK_HOST and turn.night in _SICK_NIGHTS:
-            result, minutes = Result(log=logs.UNCORRECTABLE_ECC), 1.5
+            result, minutes = DemoResult(log=logs.UNCORRECTABLE_ECC), 1.5
         attempt_id = f"{random.getrandbits(64):016x}"
         diagnosis, texts = result.gate, {"flipped": result.flipped}
         if result.log:

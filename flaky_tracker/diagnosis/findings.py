@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from flaky_tracker.diagnosis.lines import Level, Line, parse_line, plain_text
 from flaky_tracker.diagnosis.rule import Rule, Weight
-from flaky_tracker.diagnosis.scanning import Sighting
+from flaky_tracker.diagnosis.scanning import RuleMatch
 from flaky_tracker.diagnosis.signatures import normalise, shorten, sign, without_secrets
 from flaky_tracker.records import INFRA_KINDS, Diagnosis
 
@@ -55,10 +55,10 @@ _DECORATION = re.compile(r"[\s^~]*$")
 
 
 @dataclass
-class Finding:
+class LogFinding:
     rule: Rule
     line: Line
-    sighting: Sighting
+    sighting: RuleMatch
     number: int  # of the line
     chain: int  # shared by the exceptions that were raised while handling one another
 
@@ -68,7 +68,7 @@ class Finding:
 
 
 def fitting_rule(
-    rules: Sequence[Rule], line: Line, sighting: Sighting, *, known_error: bool
+    rules: Sequence[Rule], line: Line, sighting: RuleMatch, *, known_error: bool
 ) -> Rule | None:
     """The first of `rules` that fits; else whether the line is an unknown failure."""
     if line.quotes_code:
@@ -115,7 +115,7 @@ def _fits(rule: Rule, text: str, stated_error: bool) -> bool:
     return not rule.pattern or re.search(rule.pattern, text) is not None
 
 
-def _stack_fits(rule: Rule, line: Line, sighting: Sighting) -> bool:
+def _stack_fits(rule: Rule, line: Line, sighting: RuleMatch) -> bool:
     if not rule.stack:
         return True
     if not line.raised:
@@ -125,7 +125,7 @@ def _stack_fits(rule: Rule, line: Line, sighting: Sighting) -> bool:
     return re.search(rule.stack, stack) is not None
 
 
-def describe(finding: Finding, kernel: str | None) -> Diagnosis:
+def describe(finding: LogFinding, kernel: str | None) -> Diagnosis:
     rule, text = finding.rule, finding.line.text.strip()
     before = [parse_line(raw) for raw in finding.sighting.before(_EXCERPT_BEFORE)]
     after = [parse_line(raw) for raw in finding.sighting.after(_EXCERPT_AFTER)]
@@ -158,7 +158,7 @@ def _lost_its_subject(title: str) -> bool:
     return not has_words or title.endswith((": '<path>'", "{...}"))
 
 
-def _message(finding: Finding, before: Sequence[Line], after: Sequence[Line]) -> str:
+def _message(finding: LogFinding, before: Sequence[Line], after: Sequence[Line]) -> str:
     """The line, completed from its neighbours where it says too little by itself."""
     text = finding.line.text.strip()
     if (finding.line.summary and not text) or re.fullmatch(r"FAILED(?: +\[.*\])?", text):
@@ -184,7 +184,7 @@ def _message(finding: Finding, before: Sequence[Line], after: Sequence[Line]) ->
     return text
 
 
-def _around_phrase(finding: Finding) -> str:
+def _around_phrase(finding: LogFinding) -> str:
     """The line, cut on the left if the phrase would otherwise fall outside the excerpt."""
     text = without_secrets(finding.line.text)
     if not text:

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from flaky_tracker.diagnosis.findings import ALARMING, UNKNOWN_ERROR, Finding, describe
+from flaky_tracker.diagnosis.findings import ALARMING, UNKNOWN_ERROR, LogFinding, describe
 from flaky_tracker.diagnosis.lines import Level, parse_line
 from flaky_tracker.diagnosis.reading import BLOCK_BYTES, DamagedLogError
-from flaky_tracker.diagnosis.scanning import Sighting, Window, sightings
+from flaky_tracker.diagnosis.scanning import RuleMatch, Window, sightings
 from flaky_tracker.diagnosis.story import RuleTable, Story
 from flaky_tracker.records import Diagnosis
 
@@ -66,14 +66,14 @@ def diagnose_last_words(text: str) -> Diagnosis | None:
     window, end = Window(tail, 0, len(tail), first_line), len(tail)
     chosen = None
     for raw in reversed(tail.rsplit(b"\n", _TAIL_LINES)[-_TAIL_LINES:]):
-        sighting = Sighting(window, end - len(raw), end)
+        sighting = RuleMatch(window, end - len(raw), end)
         end -= len(raw) + 1
         line = parse_line(sighting.raw)
         if line.level < Level.UNSTATED or _NO_MESSAGE.match(line.text):
             continue
         complains = ALARMING.search(line.text) or _COMPLAINT.search(line.text)
         if complains or not chosen:
-            chosen = Finding(UNKNOWN_ERROR, line, sighting, sighting.line_number, chain=0)
+            chosen = LogFinding(UNKNOWN_ERROR, line, sighting, sighting.line_number, chain=0)
         if complains:
             break
     return describe(chosen, kernel=None) if chosen else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from flaky_tracker.diagnosis.findings import Finding
+from flaky_tracker.diagnosis.findings import LogFinding
 from flaky_tracker.diagnosis.host_rules import ENGINE_DEATH
 from flaky_tracker.diagnosis.rule import Weight
 from flaky_tracker.records import INFRA_KINDS
@@ -16,11 +16,11 @@ _FROM_A_FAILED_START = INFRA_KINDS | {"timeout", "collective"}
 NAMED = (Weight.SPECIFIC, Weight.VAGUE)
 
 
-def choose_cause(findings: Sequence[Finding]) -> Finding | None:
+def choose_cause(findings: Sequence[LogFinding]) -> LogFinding | None:
     """`findings` come in the log's order."""
     standing = [finding for finding in findings if not _hides_a_failure(finding, findings)]
 
-    def first(weight: Weight) -> Finding | None:
+    def first(weight: Weight) -> LogFinding | None:
         return next((finding for finding in standing if finding.rule.weight is weight), None)
 
     specific, vague = first(Weight.SPECIFIC), first(Weight.VAGUE)
@@ -40,7 +40,7 @@ def choose_cause(findings: Sequence[Finding]) -> Finding | None:
     return vague or exception or consequence or error
 
 
-def _hides_a_failure(infra: Finding, findings: Sequence[Finding]) -> bool:
+def _hides_a_failure(infra: LogFinding, findings: Sequence[LogFinding]) -> bool:
     """An infra kind takes the attempt out of every rate, so a fault it cannot explain wins."""
     others = [other for other in findings if other.chain != infra.chain]
     if infra.kind == "disk_full":

@@ -67,7 +67,7 @@ class Window:
         return line
 
 
-class Sighting:
+class RuleMatch:
     """A line, or a piece of one, that holds phrases of the lists in `matched`."""
 
     __slots__ = ("end", "matched", "start", "window")
@@ -104,21 +104,21 @@ class Sighting:
             end = previous
         return lines[::-1]
 
-    def following(self) -> Iterator["Sighting"]:
+    def following(self) -> Iterator["RuleMatch"]:
         """The lines below, as far as the context reaches."""
         content = self.window.content
         ceiling = min(len(content), self.end + _CONTEXT)
         start = content.find(b"\n", self.end, ceiling) + 1
         while 0 < start < ceiling:
             end = content.find(b"\n", start, ceiling)
-            yield Sighting(self.window, start, ceiling if end < 0 else end)
+            yield RuleMatch(self.window, start, ceiling if end < 0 else end)
             start = end + 1
 
     def after(self, count: int) -> list[bytes]:
         return [line.raw for line in islice(self.following(), count)]
 
 
-def sightings(blocks: Iterable[bytes], matcher: Matcher) -> Iterator[Sighting]:
+def sightings(blocks: Iterable[bytes], matcher: Matcher) -> Iterator[RuleMatch]:
     for window in _windows(blocks):
         content, start, end, matched = window.content, 0, window.start, frozenset[int]()
         offset = max(0, window.start - LONGEST_PHRASE)
@@ -129,11 +129,11 @@ def sightings(blocks: Iterable[bytes], matcher: Matcher) -> Iterator[Sighting]:
                     matched |= indexes
                 continue
             if matched:
-                yield Sighting(window, start, end, matched)
+                yield RuleMatch(window, start, end, matched)
             start, end = _line_around(content, position)
             matched = indexes
         if matched:
-            yield Sighting(window, start, end, matched)
+            yield RuleMatch(window, start, end, matched)
 
 
 def _line_around(content: bytes, position: int) -> tuple[int, int]:

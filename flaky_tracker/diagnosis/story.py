@@ -11,7 +11,7 @@ from flaky_tracker.diagnosis.findings import (
     CARRIES_ON,
     CRASH_KINDS,
     UNKNOWN_EXCEPTION,
-    Finding,
+    LogFinding,
     describe,
     fitting_rule,
 )
@@ -25,7 +25,7 @@ from flaky_tracker.diagnosis.kernels import REPORT_LINES, REPORT_PHRASES, blamed
 from flaky_tracker.diagnosis.lines import Level, Line, parse_line, plainly_harmless
 from flaky_tracker.diagnosis.ranking import NAMED, RETRIED_KINDS, choose_cause
 from flaky_tracker.diagnosis.rule import HARMLESS, Rule, Weight
-from flaky_tracker.diagnosis.scanning import Matcher, Sighting
+from flaky_tracker.diagnosis.scanning import Matcher, RuleMatch
 from flaky_tracker.records import Diagnosis
 
 _KERNEL_KINDS = frozenset({"illegal_memory_access", "device_assert", "device_error"})
@@ -52,8 +52,8 @@ class Story:
     def __init__(self, table: "RuleTable", *, known_error: bool = False) -> None:
         self._table = table
         self._known_error = known_error
-        self._findings: dict[tuple[Weight, str], Finding] = {}
-        self._open_exception: Finding | None = None  # its chain may yet name a known fault
+        self._findings: dict[tuple[Weight, str], LogFinding] = {}
+        self._open_exception: LogFinding | None = None  # its chain may yet name a known fault
         self._exception_was_fatal = False  # then later ones are its aftermath
         self._chain = 0
         self._explained_chain = -1
@@ -66,7 +66,7 @@ class Story:
         self._crashed = False
         self._kernel: str | None = None
 
-    def read(self, sighting: Sighting) -> None:
+    def read(self, sighting: RuleMatch) -> None:
         matched = sighting.matched
         if self._crashed:  # nothing later can outrank it, but its kernel may yet be named
             if _KERNEL_REPORT in matched:
@@ -96,7 +96,7 @@ class Story:
             return None
         return describe(cause, self._kernel if cause.kind in _KERNEL_KINDS else None)
 
-    def _weigh(self, rule: Rule, line: Line, sighting: Sighting) -> None:
+    def _weigh(self, rule: Rule, line: Line, sighting: RuleMatch) -> None:
         number, raised = sighting.line_number, line.raised
         in_message = number - self._last_raised <= _MESSAGE_LINES
         if not self._chained if raised else not in_message:
@@ -107,7 +107,7 @@ class Story:
             return
         if self._on_cpu and rule.title == KV_CACHE_TOO_SMALL:
             rule = replace(rule, kind="host_out_of_memory")
-        finding = Finding(rule, line, sighting, number, self._chain)
+        finding = LogFinding(rule, line, sighting, number, self._chain)
         if rule is RELAYED_EXCEPTION:
             self._open_exception = None if _EXCEPTION in self._findings else finding
         elif rule.weight is Weight.EXCEPTION:
@@ -129,7 +129,7 @@ class Story:
                 self._open_exception, self._explained_chain = None, self._chain
                 self._crashed = rule.weight is Weight.SPECIFIC and rule.kind in CRASH_KINDS
 
-    def _keep_error_line(self, finding: Finding, in_message: bool) -> None:
+    def _keep_error_line(self, finding: LogFinding, in_message: bool) -> None:
         """The last one, unless it only sums up or follows from the one before."""
         sums_up = re.search(r"(?i)^(?:=|make|FAILED)|\bexit(?:ed)?\b", finding.line.text)
         follows = sums_up or in_message or _DEATH in self._findings
@@ -145,7 +145,7 @@ class Story:
         self._open_exception = None
         self._chain += 1
 
-    def _was_survived(self, line: Line, sighting: Sighting, in_message: bool) -> bool:
+    def _was_survived(self, line: Line, sighting: RuleMatch, in_message: bool) -> bool:
         if self._stopping and _ROUTINE_AT_SHUTDOWN.search(line.text):
             return True
         below = sighting.after(3)
@@ -162,7 +162,7 @@ class Story:
             self._forget(lambda found: found.chain == self._chain)
         return survived
 
-    def _forget(self, is_over: Callable[[Finding], bool]) -> None:
+    def _forget(self, is_over: Callable[[LogFinding], bool]) -> None:
         if self._open_exception and is_over(self._open_exception):
             self._open_exception = None
         self._findings = {
@@ -171,7 +171,7 @@ class Story:
             if found.kind in CRASH_KINDS or not is_over(found)
         }
 
-    def _traceback(self, sighting: Sighting) -> None:
+    def _traceback(self, sighting: RuleMatch) -> None:
         if plainly_harmless(sighting.raw):
             return
         if not self._chained:
@@ -189,10 +189,10 @@ class Story:
             if "Traceback (" in line.text:
                 return
 
-    def _chain_link(self, sighting: Sighting) -> None:
+    def _chain_link(self, sighting: RuleMatch) -> None:
         self._chained = not plainly_harmless(sighting.raw)
 
-    def _serving(self, _: Sighting) -> None:
+    def _serving(self, _: RuleMatch) -> None:
         """The engine is at work, so whatever had troubled its start was overcome."""
         self._stopping = False
         if not self._findings and not self._open_exception:
@@ -202,17 +202,17 @@ class Story:
             overcome = _START_UP_KINDS | {"unknown"}
             self._forget(lambda found: found.kind in overcome and not found.line.reported)
 
-    def _finished(self, sighting: Sighting) -> None:
+    def _finished(self, sighting: RuleMatch) -> None:
         self._serving(sighting)
         self._stopping = True
 
-    def _shutdown(self, sighting: Sighting) -> None:
+    def _shutdown(self, sighting: RuleMatch) -> None:
         self._stopping = self._stopping or b"died" not in sighting.raw
 
-    def _test_session(self, sighting: Sighting) -> None:
+    def _test_session(self, sighting: RuleMatch) -> None:
         self._session_start = sighting.line_number
 
-    def _test_summary(self, sighting: Sighting) -> None:
+    def _test_summary(self, sighting: RuleMatch) -> None:
         """Tests provoke errors on purpose; if all of them passed, those were expected."""
         summary = parse_line(sighting.raw).text.strip("= ").encode()
         if _ALL_PASSED.match(summary):
@@ -223,17 +223,17 @@ class Story:
         if re.match(rb"\d+ \w+.* in \d", summary):
             self._session_start = sighting.line_number
 
-    def _cpu_platform(self, _: Sighting) -> None:
+    def _cpu_platform(self, _: RuleMatch) -> None:
         self._on_cpu = True
 
-    def _kernel_report(self, sighting: Sighting) -> None:
+    def _kernel_report(self, sighting: RuleMatch) -> None:
         if self._kernel is None:
             report = (parse_line(raw).text for raw in sighting.after(REPORT_LINES))
             self._kernel = blamed_kernel(report)
 
 
 # Lines that are no faults, but change what the lines around them mean.
-_EVENTS: tuple[tuple[Callable[[Story, Sighting], None], tuple[str, ...]], ...] = (
+_EVENTS: tuple[tuple[Callable[[Story, RuleMatch], None], tuple[str, ...]], ...] = (
     (Story._kernel_report, REPORT_PHRASES),
     (Story._traceback, ("Traceback (most recent call last)",)),
     (Story._chain_link, _CHAINED),

@@ -7,8 +7,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from flaky_tracker.diagnosis import diagnose_text, known_fault
-from flaky_tracker.importers.buildkite_api import Build, Buildkite, ElsewhereError, Job
-from flaky_tracker.importers.executions import Execution, Labels
+from flaky_tracker.importers.buildkite_api import (
+    BuildkiteApi,
+    BuildkiteBuild,
+    BuildkiteJob,
+    ElsewhereError,
+)
+from flaky_tracker.importers.executions import Labels, ReportedExecution
 from flaky_tracker.importers.intake import Intake
 from flaky_tracker.importers.names import commit_name
 from flaky_tracker.records import Outcome
@@ -32,12 +37,12 @@ class Selection:
 
 
 def import_pipeline(
-    api: Buildkite, selection: Selection, intake: Intake, progress: Callable[[str], None]
+    api: BuildkiteApi, selection: Selection, intake: Intake, progress: Callable[[str], None]
 ) -> None:
     """Saves build by build. A job that the home has costs no request, so a rerun resumes."""
     masker = Masker(os.environ)
 
-    def executions(build: Build) -> Iterator[Execution]:
+    def executions(build: BuildkiteBuild) -> Iterator[ReportedExecution]:
         judged = [(job, job_execution(api.pipeline, build, job, selection)) for job in build.jobs]
         new = intake.unknown({job.id: each.outcome for job, each in judged if each})
         if new:
@@ -57,7 +62,9 @@ def import_pipeline(
         intake.save(executions(build), selection.labels, masker)
 
 
-def job_execution(pipeline: str, build: Build, job: Job, selection: Selection) -> Execution | None:
+def job_execution(
+    pipeline: str, build: BuildkiteBuild, job: BuildkiteJob, selection: Selection
+) -> ReportedExecution | None:
     """None for a job that is no command, has not ended, or was cancelled or never due."""
     if job.type != "script" or (verdict := _verdict(job)) is None:
         return None
@@ -66,7 +73,7 @@ def job_execution(pipeline: str, build: Build, job: Job, selection: Selection) -
     duration = job.finished_at - job.started_at if job.finished_at and job.started_at else None
     pull_request = (build.pull_request or {}).get("id")
     started_at = job.started_at or build.created_at
-    return Execution(
+    return ReportedExecution(
         id=job.id,
         check=check,
         outcome=outcome,
@@ -86,7 +93,7 @@ def job_execution(pipeline: str, build: Build, job: Job, selection: Selection) -
     )
 
 
-def _verdict(job: Job) -> tuple[Outcome, str] | None:
+def _verdict(job: BuildkiteJob) -> tuple[Outcome, str] | None:
     status = str(job.exit_status)
     if job.state == "expired":
         return "missing", "no agent took the job before it expired"
@@ -103,7 +110,7 @@ def _verdict(job: Job) -> tuple[Outcome, str] | None:
     return "failed", "failed" if job.exit_status is None else f"exited with status {status}"
 
 
-def _check_name(job: Job) -> str:
+def _check_name(job: BuildkiteJob) -> str:
     """The jobs of a parallel or matrix step share its key, and each runs something else."""
     label = " ".join(_EMOJI.sub("", job.name or "").split())
     name = job.step_key or label or job.name or (job.command or "unnamed").partition("\n")[0][:200]
@@ -113,7 +120,7 @@ def _check_name(job: Job) -> str:
     return name if job.parallel_group_index is None else f"{name}[{job.parallel_group_index}]"
 
 
-def _lane(job: Job, selection: Selection) -> str:
+def _lane(job: BuildkiteJob, selection: Selection) -> str:
     tags = [*(job.agent_query_rules or ()), *((job.agent and job.agent.meta_data) or ())]
     queue = next((tag[len("queue=") :] for tag in tags if tag.startswith("queue=")), "default")
     if lane := selection.queue_lanes.get(queue) or selection.labels.lane:
@@ -124,7 +131,9 @@ def _lane(job: Job, selection: Selection) -> str:
     return queue.removesuffix("_queue") or "default"
 
 
-def _add_log(execution: Execution, api: Buildkite, build: Build, job: Job) -> None:
+def _add_log(
+    execution: ReportedExecution, api: BuildkiteApi, build: BuildkiteBuild, job: BuildkiteJob
+) -> None:
     try:
         log, why_not = api.log(build, job), "Buildkite no longer has it"
     except ElsewhereError as error:

@@ -36,7 +36,7 @@ class Agent(msgspec.Struct):
     meta_data: list[str] | None = None
 
 
-class Job(msgspec.Struct):
+class BuildkiteJob(msgspec.Struct):
     id: str
     type: str = "script"
     name: str | None = None
@@ -55,20 +55,20 @@ class Job(msgspec.Struct):
     finished_at: datetime | None = None
 
 
-class Build(msgspec.Struct):
+class BuildkiteBuild(msgspec.Struct):
     number: int
     created_at: datetime
     commit: str | None = None
     branch: str | None = None
     pull_request: dict[str, Any] | None = None
-    jobs: list[Job] = []
+    jobs: list[BuildkiteJob] = []
 
 
 class ElsewhereError(InfraError):
     """The server pointed at another origin, where the token must not go."""
 
 
-class Buildkite:
+class BuildkiteApi:
     def __init__(
         self,
         pipeline: str,
@@ -102,7 +102,7 @@ class Buildkite:
 
         self._session.auth = authorise  # unlike a header, this outranks ~/.netrc
 
-    def builds(self, since: datetime, branch: str | None) -> Iterator[Build]:
+    def builds(self, since: datetime, branch: str | None) -> Iterator[BuildkiteBuild]:
         """Newest first, with the jobs that were retried."""
         query = {
             "include_retried_jobs": "true",
@@ -117,7 +117,7 @@ class Buildkite:
             if response.status_code != 200:
                 raise self._refusal(response, "read_builds")
             try:
-                yield from msgspec.json.decode(body, type=list[Build])
+                yield from msgspec.json.decode(body, type=list[BuildkiteBuild])
             except msgspec.DecodeError as error:
                 raise InfraError(f"Buildkite's answer is not a list of builds: {error}") from None
             if not (following := response.links.get("next", {}).get("url")):
@@ -125,7 +125,7 @@ class Buildkite:
             url = _join(url, following)
         raise InfraError("Buildkite's pages lead back to an earlier page")
 
-    def log(self, build: Build, job: Job) -> str | None:
+    def log(self, build: BuildkiteBuild, job: BuildkiteJob) -> str | None:
         """None if it has been deleted or has expired."""
         url = f"{self._builds_url}/{build.number}/jobs/{quote(job.id, safe='')}/log.txt"
         response, text = self._get(url, _read_log)

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from flaky_tracker.importers.console_session import Session
-from flaky_tracker.importers.executions import Execution
+from flaky_tracker.importers.console_session import ConsoleSession
+from flaky_tracker.importers.executions import ReportedExecution
 from flaky_tracker.importers.names import as_typed
 from flaky_tracker.importers.source import NotResultsError, Source
 
@@ -18,7 +18,7 @@ _PREFIX = re.compile(
 )
 
 
-def read_console_log(source: Source) -> Iterator[Execution]:
+def read_console_log(source: Source) -> Iterator[ReportedExecution]:
     found = ran_pytest = False
     for session in _sessions(source):
         executions = session.executions()
@@ -34,13 +34,13 @@ def read_console_log(source: Source) -> Iterator[Execution]:
         raise source.error("is a pytest log that names no test; run pytest with -v or --junitxml")
 
 
-def _sessions(source: Source) -> Iterator[Session]:
-    session = Session()
+def _sessions(source: Source) -> Iterator[ConsoleSession]:
+    session = ConsoleSession()
     for raw in source.lines():
         line, stamp = _without_prefixes(raw.rstrip())
         if session.is_followed_by(line):
             yield session
-            session = Session()
+            session = ConsoleSession()
         session.read(line, stamp)
     yield session
 

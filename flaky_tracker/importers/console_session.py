@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Literal
 
 from flaky_tracker.diagnosis import diagnose_text
-from flaky_tracker.importers.executions import Execution
+from flaky_tracker.importers.executions import ReportedExecution
 from flaky_tracker.importers.names import check_name, without_xdist_group
 from flaky_tracker.importers.source import Output
 from flaky_tracker.importers.times import parse_time
@@ -56,7 +56,7 @@ class _Run:
         self.output.add(text + "\n")
 
 
-class Session:
+class ConsoleSession:
     def __init__(self) -> None:
         self.is_pytest = False
         self._phase: Literal["progress", "tracebacks", "other", "reruns", "summary", "over"] = (
@@ -99,10 +99,10 @@ class Session:
         elif self._phase == "reruns":
             self._read_rerun(line)
 
-    def executions(self) -> list[Execution]:
+    def executions(self) -> list[ReportedExecution]:
         return [self._execution(run) for run in self._runs]
 
-    def warnings(self, executions: list[Execution]) -> list[str]:
+    def warnings(self, executions: list[ReportedExecution]) -> list[str]:
         if self._totals is None:
             return ["the log ends before pytest's summary"] if executions else []
         words = Counter(word for run in self._runs for word in run.words)
@@ -209,9 +209,9 @@ class Session:
             if self._reruns_shown[entry["node"]] < 0:
                 self._runs.append(_Run(entry["node"], self._stamp, ["RERUN"]))
 
-    def _execution(self, run: _Run) -> Execution:
+    def _execution(self, run: _Run) -> ReportedExecution:
         started_at = _time(run.stamp)
-        execution = Execution(
+        execution = ReportedExecution(
             check=check_name(run.node_id),
             outcome=_outcome(run.words),
             started_at=started_at,

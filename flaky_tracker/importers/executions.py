@@ -21,7 +21,7 @@ MAX_MESSAGE_CHARACTERS = 10_000  # of an attempt that has no log, such as a skip
 _PLAIN_ID = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
 
-class Execution(msgspec.Struct, kw_only=True, gc=False):
+class ReportedExecution(msgspec.Struct, kw_only=True, gc=False):
     """One execution of a check, as far as its source describes it."""
 
     check: str
@@ -63,7 +63,7 @@ class Identifier:
         self._labels = labels
         self._occurrences: dict[str, int] = {}
 
-    def id_of(self, execution: Execution) -> str:
+    def id_of(self, execution: ReportedExecution) -> str:
         if execution.id:
             return execution.id
         fields = (
@@ -105,7 +105,7 @@ class AttemptMaker:
         # A test's parameters are part of its name.
         self._mask_name = lru_cache(maxsize=65_536)(masker.text)
 
-    def make(self, attempt_id: str, execution: Execution) -> tuple[Attempt, str]:
+    def make(self, attempt_id: str, execution: ReportedExecution) -> tuple[Attempt, str]:
         """The attempt, and the text to store at its `logs[LOG_NAME]`, if it has one."""
         outcome, details = execution.outcome, execution.details
         message = execution.message and self._masker.text(execution.message)

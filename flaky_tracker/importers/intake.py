@@ -16,9 +16,9 @@ from flaky_tracker.importers.executions import (
     LOG_NAME,
     UNKNOWN_LANE,
     AttemptMaker,
-    Execution,
     Identifier,
     Labels,
+    ReportedExecution,
 )
 from flaky_tracker.records import UNKNOWN_COMMIT, Attempt
 from flaky_tracker.store import Store
@@ -89,7 +89,7 @@ class Intake:
             os.fsync(stream.fileno())
         draft.folder.rename(self.home.bundles_folder / draft.folder.name)
 
-    def save(self, executions: Iterable[Execution], labels: Labels, masker: Masker) -> None:
+    def save(self, executions: Iterable[ReportedExecution], labels: Labels, masker: Masker) -> None:
         """Write those that are new as one bundle; if `executions` raises, write nothing."""
         identifier, maker = Identifier(labels), AttemptMaker(labels, masker)
         added: dict[str, str] = {}
@@ -99,7 +99,7 @@ class Intake:
             draft: Bundle | None = None
             for batch in _batches(executions):
                 total += len(batch)
-                by_id: dict[str, Execution] = {}
+                by_id: dict[str, ReportedExecution] = {}
                 for execution in batch:
                     id_ = identifier.id_of(execution)
                     if id_ not in added and by_id.setdefault(id_, execution).outcome == "missing":
@@ -143,8 +143,8 @@ def _keeping_logs(
         yield attempt
 
 
-def _batches(executions: Iterable[Execution]) -> Iterator[list[Execution]]:
-    batch: list[Execution] = []
+def _batches(executions: Iterable[ReportedExecution]) -> Iterator[list[ReportedExecution]]:
+    batch: list[ReportedExecution] = []
     characters = 0
     for execution in executions:
         batch.append(execution)
@@ -156,7 +156,7 @@ def _batches(executions: Iterable[Execution]) -> Iterator[list[Execution]]:
         yield batch
 
 
-def _absent_labels(batch: Collection[Execution], labels: Labels) -> set[str]:
+def _absent_labels(batch: Collection[ReportedExecution], labels: Labels) -> set[str]:
     fields = {"lane": labels.lane, "commit": labels.commit, "started_at": None}
     return {
         name for name, given in fields.items() if not (given or all(map(attrgetter(name), batch)))

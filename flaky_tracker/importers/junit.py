@@ -7,8 +7,8 @@ from datetime import timedelta
 
 import msgspec
 
-from flaky_tracker.importers.executions import Execution, digest
-from flaky_tracker.importers.junit_xml import Case, Result, Suite, read_suites
+from flaky_tracker.importers.executions import ReportedExecution, digest
+from flaky_tracker.importers.junit_xml import Case, JunitResult, Suite, read_suites
 from flaky_tracker.importers.names import shortened, without_xdist_group
 from flaky_tracker.importers.source import Source
 
@@ -18,7 +18,7 @@ _AFTER_THE_FIRST = ("rerunfailure", "rerunerror")
 _NOT_RUN = ("notrun", "skipped", "disabled", "ignored", "suppressed")
 
 
-def read_junit(source: Source) -> Iterator[Execution]:
+def read_junit(source: Source) -> Iterator[ReportedExecution]:
     found = False
     for suite in read_suites(source):
         executions = _executions(suite, source)
@@ -29,12 +29,12 @@ def read_junit(source: Source) -> Iterator[Execution]:
         raise source.error("has no test cases; the run collected no tests, or ended before them")
 
 
-def _executions(suite: Suite, source: Source) -> list[Execution]:
+def _executions(suite: Suite, source: Source) -> list[ReportedExecution]:
     by_pytest = suite.by_pytest or any(_looks_like_pytest(case) for case in suite.cases[:1])
     # pytest leaves reruns out of the suite's count, which tells them from true repeats.
     hides_reruns = by_pytest and (suite.declared is None or suite.declared < len(suite.cases))
-    executions: list[Execution] = []
-    latest: dict[str, Execution] = {}
+    executions: list[ReportedExecution] = []
+    latest: dict[str, ReportedExecution] = {}
     for case in suite.cases:
         if not case.attributes.get("name", "").strip():
             if not (suite.by_pytest and hides_reruns and not case.results):
@@ -68,12 +68,12 @@ def _is_teardown(case: Case) -> bool:
     ]
 
 
-def _case_executions(case: Case, suite: Suite, by_pytest: bool) -> list[Execution]:
+def _case_executions(case: Case, suite: Suite, by_pytest: bool) -> list[ReportedExecution]:
     name = case.attributes["name"].strip()
     name = without_xdist_group(name) if by_pytest else name
     # Two suites may each have a case of this name, and only pytest's names are whole paths.
     owner = case.attributes.get("classname", "").strip() or ("" if by_pytest else suite.name)
-    main = Execution(
+    main = ReportedExecution(
         check=shortened(f"{owner}::{name}" if owner and owner != name else name),
         outcome="passed",
         started_at=case.started_at,
@@ -82,7 +82,7 @@ def _case_executions(case: Case, suite: Suite, by_pytest: bool) -> list[Executio
         output=case.output,
     )
 
-    def rerun(result: Result) -> Execution:
+    def rerun(result: JunitResult) -> ReportedExecution:
         return msgspec.structs.replace(
             main,
             outcome="failed",
@@ -116,7 +116,7 @@ def _seconds(text: str) -> float | None:
     return seconds if 0 <= seconds < math.inf else None
 
 
-def _place_in_time(executions: list[Execution]) -> None:
+def _place_in_time(executions: list[ReportedExecution]) -> None:
     """Keep reruns in order. Without a time, the suite's results as a whole identify the run."""
     results = sorted(f"{e.check} {e.outcome} {e.duration_seconds}" for e in executions)
     fingerprint = digest("\n".join(results))

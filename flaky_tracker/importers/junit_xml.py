@@ -21,7 +21,7 @@ _COLOUR = re.compile(r"(?:\x1b|#x1B|&#27;|&#x1[bB];)\[[0-9;]*m")
 
 
 @dataclass(slots=True)
-class Result:
+class JunitResult:
     tag: str  # in lower case
     message: str
     text: str = ""
@@ -32,7 +32,7 @@ class Case:
     attributes: dict[str, str]
     line: int
     started_at: datetime | None
-    results: list[Result] = field(default_factory=list)
+    results: list[JunitResult] = field(default_factory=list)
     output: str = ""
 
 
@@ -119,7 +119,7 @@ class _Reader:
             self._text, self._text_depth = Output(), len(self._tags)
             if self._case and tag in _RESULTS:
                 message = attributes.get("message") or attributes.get("type", "")
-                self._case.results.append(Result(tag, message.strip()))
+                self._case.results.append(JunitResult(tag, message.strip()))
         elif self._case and tag in ("testsuites", "testsuite", "testcase"):
             raise self._source.error(f"has a <{name}> inside a <testcase>", self._line)
         elif tag == "testcase":

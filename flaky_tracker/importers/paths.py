@@ -14,7 +14,7 @@ from flaky_tracker.bundle import Bundle
 from flaky_tracker.importers import recording, tables
 from flaky_tracker.importers.bundles import HISTORY_FOLDERS, import_bundle, import_history_folder
 from flaky_tracker.importers.console import read_console_log
-from flaky_tracker.importers.executions import Execution, Labels
+from flaky_tracker.importers.executions import Labels, ReportedExecution
 from flaky_tracker.importers.intake import Intake
 from flaky_tracker.importers.junit import read_junit
 from flaky_tracker.importers.source import MAX_FILE_BYTES, NotResultsError, Source
@@ -141,7 +141,7 @@ class PathImporter:
         self._formats.add(found)
         self._tally.warnings += source.warnings
 
-    def _read(self, source: Source, found: Format) -> Iterator[Execution]:
+    def _read(self, source: Source, found: Format) -> Iterator[ReportedExecution]:
         match found:
             case "junit":
                 return read_junit(source)

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import msgspec
 
-from flaky_tracker.importers.executions import Execution, Labels
+from flaky_tracker.importers.executions import Labels, ReportedExecution
 from flaky_tracker.importers.names import check_name, commit_name
 from flaky_tracker.importers.source import Source
 from flaky_tracker.records import Outcome
@@ -47,11 +47,11 @@ class Recording:
     sessions: dict[str, RecordedSession]
     cases: list[RecordedCase]  # in the order that they began
 
-    def executions(self, labels: Labels) -> Iterator[Execution]:
+    def executions(self, labels: Labels) -> Iterator[ReportedExecution]:
         """The caller's labels win: the recorder only guesses them from its surroundings."""
         for case in self.cases:
             session = self.sessions[case.session]
-            yield Execution(
+            yield ReportedExecution(
                 id=case.id,
                 check=check_name(case.node_id),
                 outcome=case.outcome,

@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 import msgspec
 
-from flaky_tracker.importers.executions import Execution, Labels
+from flaky_tracker.importers.executions import Labels, ReportedExecution
 from flaky_tracker.importers.names import as_typed, commit_name
 from flaky_tracker.importers.times import DateOrder, parse_time
 from flaky_tracker.records import FAILURE_KINDS, Diagnosis, Outcome, Purpose
@@ -69,7 +69,7 @@ class RowReader:
         self._name = lru_cache(maxsize=65_536)(_name)
         self._commit = lru_cache(maxsize=65_536)(lambda text: commit_name(_hash("commit", text)))
 
-    def execution(self, row: Row) -> Execution:
+    def execution(self, row: Row) -> ReportedExecution:
         if not row.keys() >= self._required:
             raise ValueError(f"has no {describe_absent(absent_columns(row, self._labels))}")
         outcome = _OUTCOMES.get(row["outcome"].lower())
@@ -81,7 +81,7 @@ class RowReader:
         except ValueError as error:
             raise ValueError(f'started_at "{row["started_at"][:40]}" {error}') from None
         given_id, host, message = row.get("id"), row.get("host"), row.get("message", "")
-        execution = Execution(
+        execution = ReportedExecution(
             id=_hash("id", given_id) if given_id and given_id not in _NO_VALUE else None,
             check=self._name(row["check"]),
             lane=self._name(row["lane"]) if "lane" in row else None,
@@ -113,7 +113,7 @@ def _hash(column: str, text: str) -> str:
     return _name(text)
 
 
-def _add_details(execution: Execution, row: Row) -> None:
+def _add_details(execution: ReportedExecution, row: Row) -> None:
     """A table from elsewhere may use `kind` or `purpose` in its own sense; that is passed over."""
     cells = {name: row[name] for name in _DETAILS.intersection(row) if row[name] not in _NO_VALUE}
     details = execution.details

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from flaky_tracker.formulas import unguard
-from flaky_tracker.importers.executions import Execution, Labels
+from flaky_tracker.importers.executions import Labels, ReportedExecution
 from flaky_tracker.importers.rows import (
     REQUIRED_COLUMNS,
     Row,
@@ -29,11 +29,15 @@ _REMARKS = ("#", "//", "```")
 NumberedRows = Iterator[tuple[int, Row | ValueError]]
 
 
-def read_csv(source: Source, labels: Labels, order: DateOrder | None) -> Iterator[Execution]:
+def read_csv(
+    source: Source, labels: Labels, order: DateOrder | None
+) -> Iterator[ReportedExecution]:
     return _read(source, lambda: _csv_rows(source, labels), labels, order)
 
 
-def read_json_lines(source: Source, labels: Labels, order: DateOrder | None) -> Iterator[Execution]:
+def read_json_lines(
+    source: Source, labels: Labels, order: DateOrder | None
+) -> Iterator[ReportedExecution]:
     return _read(source, lambda: _json_rows(source), labels, order)
 
 
@@ -51,7 +55,7 @@ def find_header(source: Source) -> tuple[int, str, list[str | None]] | None:
 
 def _read(
     source: Source, rows: Callable[[], NumberedRows], labels: Labels, order: DateOrder | None
-) -> Iterator[Execution]:
+) -> Iterator[ReportedExecution]:
     @cache
     def date_order() -> DateOrder | None:
         filled = (row for _, row in rows() if not isinstance(row, ValueError))

@@ -8,8 +8,15 @@ import sqlalchemy as sql
 from numpy.typing import NDArray
 
 from flaky_tracker.index import schema
-from flaky_tracker.index.packing import ROW_FIELDS, WORD_TYPES, Fault, Place, Series, read_words
-from flaky_tracker.states.scope import Origin
+from flaky_tracker.index.packing import (
+    ROW_FIELDS,
+    WORD_TYPES,
+    HostDevices,
+    PackedFault,
+    Series,
+    read_words,
+)
+from flaky_tracker.scope import Origin
 
 Codes = NDArray[np.int32]
 
@@ -21,8 +28,8 @@ class Words:
     series: list[Series]
     commit: list[str]
     origin: list[Origin]
-    place: list[Place]
-    fault: list[Fault | None]
+    place: list[HostDevices]
+    fault: list[PackedFault | None]
     run: list[str | None]
 
 

@@ -9,7 +9,7 @@ import sqlalchemy as sql
 
 from flaky_tracker.index import schema
 from flaky_tracker.records import Attempt, Outcome
-from flaky_tracker.states.scope import Origin
+from flaky_tracker.scope import Origin
 
 # Of two records with one id, the earlier outcome here wins: a pass never hides a failure, and
 # anything recorded replaces `missing`.
@@ -23,12 +23,12 @@ class Series(NamedTuple):
     config_hash: str | None
 
 
-class Place(NamedTuple):
+class HostDevices(NamedTuple):
     host: str | None
     devices: tuple[str, ...]
 
 
-class Fault(NamedTuple):
+class PackedFault(NamedTuple):
     signature: str
     kind: str
     title: str
@@ -40,8 +40,8 @@ WORD_TYPES: dict[str, Any] = {
     "series": Series,
     "commit": str,
     "origin": Origin,
-    "place": Place,
-    "fault": Fault | None,
+    "place": HostDevices,
+    "fault": PackedFault | None,
     "run": str | None,
 }
 # An id is stored as a 64-bit hash: among a million, two collide once in 37 million histories.

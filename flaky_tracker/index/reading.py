@@ -16,7 +16,7 @@ MOST_BAD_LINES = 10
 Stamp = tuple[int, int, int, int]
 
 
-class Problem(msgspec.Struct):
+class BundleProblem(msgspec.Struct):
     file: str  # within the bundle, so that a home can move
     line: int | None
     cause: str
@@ -28,11 +28,11 @@ class Progress(msgspec.Struct):
     stamp: Stamp | None = None  # of its files; None while it is running or cannot be opened
     offset: int = 0
     checksum: int = 0  # of the bytes before `offset`
-    problems: list[Problem] = []
+    problems: list[BundleProblem] = []
 
     def note(self, error: InputError) -> None:
         file = str(error.path).rpartition("/")[2]
-        self.problems.append(Problem(file, error.line, error.cause))
+        self.problems.append(BundleProblem(file, error.line, error.cause))
 
 
 def only_grew(bundle: Bundle, progress: Progress) -> bool:

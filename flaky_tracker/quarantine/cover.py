@@ -10,8 +10,8 @@ import numpy as np
 from flaky_tracker.quarantine.entries import Entry, Quarantine
 from flaky_tracker.records import Attempt
 from flaky_tracker.renames import load_renames
+from flaky_tracker.scope import Origin, reason_left_out, tracked_branches
 from flaky_tracker.states.changes import FEWEST_FAILURES, Flags, find_changes, log_likelihood
-from flaky_tracker.states.scope import Origin, reason_left_out, tracked_branches
 from flaky_tracker.store import Store
 from nightowl_base.intervals import percent
 

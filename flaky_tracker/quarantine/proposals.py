@@ -25,7 +25,7 @@ class Proposal:
     sentence: str
 
 
-class Evidence:
+class FaultHistory:
     """Where each signature was seen, among the attempts that count."""
 
     def __init__(self, store: Store, branch: str | None) -> None:
@@ -67,7 +67,7 @@ def is_gone(seen: Flags, accepted: float) -> bool:
     return streak >= needed
 
 
-def propose(quarantine: Quarantine, found: Survey, evidence: Evidence) -> list[Proposal]:
+def propose(quarantine: Quarantine, found: Survey, evidence: FaultHistory) -> list[Proposal]:
     today, proposals = found.as_of.date(), []
     for entry in quarantine.entries:
         seen = evidence.seen(*entry.key)
@@ -88,7 +88,7 @@ def propose(quarantine: Quarantine, found: Survey, evidence: Evidence) -> list[P
 
 
 def _additions(
-    row: Row, named: set[tuple[str, str, str]], evidence: Evidence, today: date
+    row: Row, named: set[tuple[str, str, str]], evidence: FaultHistory, today: date
 ) -> list[Proposal]:
     proposals = []
     for fault in row.signatures:

@@ -10,15 +10,15 @@ from itertools import chain
 import numpy as np
 
 from flaky_tracker.index.packing import FAILED
+from flaky_tracker.markup import figure
 from flaky_tracker.records import Attempt
 from flaky_tracker.report.charts import Chart
-from flaky_tracker.report.departures import Departures, Divergence, Flip, departures
+from flaky_tracker.report.departures import Departures, StoredDivergence, StoredFlip, departures
 from flaky_tracker.report.findings import Findings
 from flaky_tracker.report.logs import Logs
 from flaky_tracker.report.metric_charts import MetricCharts, metric_charts
 from flaky_tracker.report.nights import Slot
 from flaky_tracker.report.rate_charts import rate_charts
-from flaky_tracker.report.text import figure
 from flaky_tracker.states.history import Cell
 from flaky_tracker.states.results import Row
 from flaky_tracker.states.sentences import verdict
@@ -53,8 +53,8 @@ class CheckPage:
     metrics: list[MetricCharts]
     latest: list[Attempt]  # one for each lane
     earlier: list[Attempt]  # newest first
-    flips: list[Departures[Flip]]
-    divergences: list[Departures[Divergence]]
+    flips: list[Departures[StoredFlip]]
+    divergences: list[Departures[StoredDivergence]]
 
 
 def check_pages(
@@ -98,8 +98,8 @@ def _page(
         metrics=metric_charts({row.lane: measured[check, row.lane] for row in rows}),
         latest=latest,
         earlier=sorted((attempt for attempts in lanes for attempt in attempts[1:]), key=_age),
-        flips=departures(latest, logs, "flipped", Flip),
-        divergences=departures(latest, logs, "diverged", Divergence),
+        flips=departures(latest, logs, "flipped", StoredFlip),
+        divergences=departures(latest, logs, "diverged", StoredDivergence),
     )
 
 

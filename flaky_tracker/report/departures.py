@@ -14,7 +14,7 @@ SHOWN_ROWS = 10
 _MAX_BYTES = 32 * MIB
 
 
-class Flip(msgspec.Struct, frozen=True):
+class StoredFlip(msgspec.Struct, frozen=True):
     """A line of the log `flipped`."""
 
     flip: Literal["lost", "gained"]
@@ -25,7 +25,7 @@ class Flip(msgspec.Struct, frozen=True):
     baseline_answer: str = ""
 
 
-class Divergence(msgspec.Struct, frozen=True):
+class StoredDivergence(msgspec.Struct, frozen=True):
     """A line of the log `diverged`."""
 
     context: str
@@ -34,7 +34,7 @@ class Divergence(msgspec.Struct, frozen=True):
     baseline_logprob: float
 
 
-Line = TypeVar("Line", Flip, Divergence)
+Line = TypeVar("Line", StoredFlip, StoredDivergence)
 
 
 @dataclass(frozen=True)

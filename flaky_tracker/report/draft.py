@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 
 from flaky_tracker.drafts import Draft, table
-from flaky_tracker.records import Attempt
-from flaky_tracker.report.faults import Fault
-from flaky_tracker.report.summary import SIMULATED
-from flaky_tracker.report.text import (
+from flaky_tracker.markup import (
     interval,
     markdown_block,
     markdown_link,
     markdown_text,
     one_line,
 )
+from flaky_tracker.records import Attempt
+from flaky_tracker.report.faults import FaultSummary
+from flaky_tracker.report.summary import SIMULATED
 from flaky_tracker.states.results import Signature
 from flaky_tracker.states.sentences import describe_change
 from nightowl_base.wording import listed, short
@@ -22,7 +22,12 @@ _LONGEST_EXCERPT = 8000  # GitHub refuses a body past 65,536 characters
 
 
 def signature_draft(
-    fault: Fault, found: Signature, sightings: list[Attempt], excerpt: str, *, simulated: bool
+    fault: FaultSummary,
+    found: Signature,
+    sightings: list[Attempt],
+    excerpt: str,
+    *,
+    simulated: bool,
 ) -> Draft:
     """Titled as vLLM titles its own: `[CI Failure]: <job> - <test>`."""
     where = f"{listed(fault.checks, 'and', 1)} on {listed(fault.lanes, 'and')}"
@@ -31,7 +36,9 @@ def signature_draft(
     return Draft(title, "\n\n".join(filter(None, parts)))
 
 
-def _parts(fault: Fault, found: Signature, sightings: list[Attempt], excerpt: str) -> Iterator[str]:
+def _parts(
+    fault: FaultSummary, found: Signature, sightings: list[Attempt], excerpt: str
+) -> Iterator[str]:
     count = f"It failed {found.failures:,} of {found.attempts:,} attempts"
     count += f" (95% interval {interval(found.interval)})"
     count = count if found.failures else f"Attempts that it kept from running: {found.infra:,}"

@@ -13,7 +13,7 @@ from nightowl_base.intervals import wilson_interval
 
 
 @dataclass(frozen=True)
-class Fault:
+class FaultSummary:
     """A signature, or the failures of one check on one lane that came without a diagnosis."""
 
     signature: Signature | None
@@ -43,11 +43,11 @@ class NextStep:
     command: str
 
 
-def list_faults(findings: Findings) -> list[Fault]:
+def list_faults(findings: Findings) -> list[FaultSummary]:
     """Worst first."""
     faults = [_of_signature(findings, found) for found in findings.survey.signatures]
     faults += [
-        Fault(
+        FaultSummary(
             signature=None,
             title="Failures without a diagnosis",
             state=row.state,
@@ -83,13 +83,13 @@ def next_step(findings: Findings) -> NextStep | None:
     return None
 
 
-def _of_signature(findings: Findings, found: Signature) -> Fault:
+def _of_signature(findings: Findings, found: Signature) -> FaultSummary:
     def rank(row: Row) -> tuple[bool, float]:
         count = next(own.count for own in row.signatures if own.signature == found.signature)
         return row.state in TROUBLED, wilson_interval(count, row.attempts)[0]
 
     age = (findings.survey.as_of - found.last_seen.started_at).total_seconds()
-    return Fault(
+    return FaultSummary(
         signature=found,
         title=found.title,
         state=found.state,

@@ -19,9 +19,9 @@ from flaky_tracker.report.news import News, changes
 from flaky_tracker.report.nights import Nights, Slot
 from flaky_tracker.report.verdict import NightVerdict, judge_night
 from flaky_tracker.retries import retried
+from flaky_tracker.scope import tracked_branches
 from flaky_tracker.states.history import Cell, History, moment
 from flaky_tracker.states.results import Row, Signature, Survey
-from flaky_tracker.states.scope import tracked_branches
 from flaky_tracker.states.survey import examine, survey
 from flaky_tracker.store import Store
 from nightowl_base.errors import InputError

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from flaky_tracker.diagnosis.lines import plain_text
 from flaky_tracker.diagnosis.reading import read_blocks
+from flaky_tracker.markup import clipped, page_path
 from flaky_tracker.records import Attempt
-from flaky_tracker.report.text import clipped, page_path
 from flaky_tracker.store import Store
 from nightowl_base.errors import InputError
 from nightowl_base.textfile import MIB

@@ -24,7 +24,7 @@ class Square:
     labels: list[str]  # its state, and whatever keeps that from being the whole truth
 
 
-class Matrix:
+class StateGrid:
     def __init__(self, findings: Findings) -> None:
         silent = {(c, lane.lane) for lane in findings.verdict.lanes for c in lane.silent_checks}
         weak = {(findings.renames.current(a.check), a.lane) for a in findings.tonight if caveats(a)}

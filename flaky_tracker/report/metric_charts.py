@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from flaky_tracker.markup import day, figure
 from flaky_tracker.records import Attempt
 from flaky_tracker.report.charts import Axis, Chart, Point
-from flaky_tracker.report.text import day, figure
 from flaky_tracker.states.history import moment
 from nightowl_base.wording import short
 

@@ -8,10 +8,10 @@ import numpy as np
 from flaky_tracker.index.columns import Columns
 from flaky_tracker.index.packing import FAILED, MISSING, OUTCOMES
 from flaky_tracker.renames import Renames
-from flaky_tracker.states.changes import Counts, Flags
+from flaky_tracker.scope import reason_left_out
+from flaky_tracker.states.changes import Flags, Integers
 from flaky_tracker.states.history import spans
 from flaky_tracker.states.rules import DAY
-from flaky_tracker.states.scope import reason_left_out
 
 SHOWN_NIGHTS = 30
 # Lanes that are started apart, without a shared run id, still run within half a day.
@@ -22,7 +22,7 @@ Slot = tuple[str, str]  # a check, and a lane
 
 @dataclass(frozen=True)
 class Night:
-    attempts: Counts  # indices into the columns
+    attempts: Integers  # indices into the columns
     start: float
     end: float
 
@@ -68,10 +68,10 @@ class Nights:
             if any(row)
         }
 
-    def failures(self) -> Counts:
+    def failures(self) -> Integers:
         """Tonight's, as indices into the columns."""
         attempts = self.tonight.attempts if self.tonight else np.zeros(0, np.int64)
-        failures: Counts = attempts[self.columns.outcome[attempts] == FAILED]
+        failures: Integers = attempts[self.columns.outcome[attempts] == FAILED]
         return failures
 
     def slots_of(self, night: Night) -> set[Slot]:
@@ -101,7 +101,7 @@ class Nights:
         ]
         return np.array(fitting, np.bool_)[self.columns.origin]
 
-    def _night(self, attempts: Counts) -> Night:
+    def _night(self, attempts: Integers) -> Night:
         times = self.columns.started_at[attempts]
         return Night(attempts, float(times.min()), float(times.max()))
 

@@ -7,9 +7,9 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from flaky_tracker.index.packing import FAILED, PASSED
+from flaky_tracker.markup import day, interval
 from flaky_tracker.report.charts import Axis, Chart
-from flaky_tracker.report.text import day, interval
-from flaky_tracker.states.changes import Counts, Floats
+from flaky_tracker.states.changes import Floats, Integers
 from flaky_tracker.states.history import Cell, History, moment
 from flaky_tracker.states.results import Rate, Row
 from flaky_tracker.states.rules import DAY
@@ -58,7 +58,7 @@ def _stretches(row: Row) -> list[Rate]:
     return [*(change.before for change in row.changes), row.current]
 
 
-def _edges(own: Counts, places: Counts) -> Floats:
+def _edges(own: Integers, places: Integers) -> Floats:
     """Each attempt's left and right edge. Each commit is as wide as the next, and is shared out."""
     first, size = own.searchsorted(own), own.searchsorted(own, "right") - own.searchsorted(own)
     left = places.searchsorted(own) + (np.arange(len(own)) - first) / size
@@ -67,7 +67,7 @@ def _edges(own: Counts, places: Counts) -> Floats:
 
 
 def _draw_stretches(
-    chart: Chart, history: History, row: Row, indices: Counts, edges: Floats
+    chart: Chart, history: History, row: Row, indices: Integers, edges: Floats
 ) -> None:
     rates, axis = _stretches(row), chart.axis
     cuts = [0, *accumulate(rate.attempts for rate in rates)]
@@ -90,7 +90,7 @@ def _draw_stretches(
         chart.line(f"level{tone}", [(left, level), (right, level)])
 
 
-def _draw_attempts(chart: Chart, history: History, indices: Counts, edges: Floats) -> None:
+def _draw_attempts(chart: Chart, history: History, indices: Integers, edges: Floats) -> None:
     columns, centres = history.columns, edges.mean(axis=1)
     failed = columns.outcome[indices] == FAILED
     marks = np.unique(np.round(centres[failed] * _MOST_MARKS)) / _MOST_MARKS

@@ -9,7 +9,7 @@ from flaky_tracker.index.packing import FAILED, INFRA
 from flaky_tracker.quarantine.cover import Excuse, judge_entry, recent_attempts, sightings
 from flaky_tracker.records import Attempt, Diagnosis
 from flaky_tracker.report.draft import signature_draft
-from flaky_tracker.report.faults import Fault
+from flaky_tracker.report.faults import FaultSummary
 from flaky_tracker.report.findings import Findings
 from flaky_tracker.states.results import Signature
 from flaky_tracker.store import Store
@@ -26,7 +26,7 @@ class ExcerptLine:
 
 @dataclass(frozen=True)
 class SignaturePage:
-    fault: Fault
+    fault: FaultSummary
     signature: Signature
     sightings: list[Attempt]  # newest first
     quoted: Attempt | None  # the one whose excerpt is shown
@@ -48,7 +48,7 @@ class SignaturePages:
                 if len(keys) < LISTED_SIGHTINGS:
                     keys.append(key)
 
-    def page(self, fault: Fault, signature: Signature) -> SignaturePage:
+    def page(self, fault: FaultSummary, signature: Signature) -> SignaturePage:
         attempts = list(self._store.records(self._keys[signature.signature]))
         quoted = next((a for a in attempts if a.diagnosis and a.diagnosis.excerpt), None)
         excerpt = _excerpt(quoted.diagnosis) if quoted and quoted.diagnosis else []
@@ -57,7 +57,7 @@ class SignaturePages:
         standings = self._standings(fault)
         return SignaturePage(fault, signature, attempts, quoted, excerpt, standings, draft)
 
-    def _standings(self, fault: Fault) -> list[Excuse]:
+    def _standings(self, fault: FaultSummary) -> list[Excuse]:
         findings, standings = self._findings, []
         for entry in fault.quarantine:
             names = findings.renames.all_names(entry.check)

@@ -12,8 +12,8 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
+from flaky_tracker import markup as text
 from flaky_tracker.hunts import Hunt
-from flaky_tracker.report import text
 from flaky_tracker.report.caveats import caveats
 from flaky_tracker.report.check_page import check_pages, facts
 from flaky_tracker.report.faults import list_faults, next_step
@@ -21,7 +21,7 @@ from flaky_tracker.report.findings import Findings, ReportOptions, gather
 from flaky_tracker.report.hosts import rank_hosts
 from flaky_tracker.report.hunt_page import hunt_page, hunt_word
 from flaky_tracker.report.logs import Logs
-from flaky_tracker.report.matrix import Matrix
+from flaky_tracker.report.matrix import StateGrid
 from flaky_tracker.report.night_page import lane_strips, sort_tonight
 from flaky_tracker.report.publish import publish
 from flaky_tracker.report.signature_page import SignaturePages
@@ -72,7 +72,7 @@ class Site:
         self.findings, self.store = findings, store
         self.faults = list_faults(findings)
         self.summary = json_summary(findings, self.faults)
-        self.matrix = Matrix(findings)
+        self.matrix = StateGrid(findings)
         self.hosts = rank_hosts(findings)
         # One hunt may have been copied under two names.
         self.hunts = list({hunt.id: hunt for hunt in findings.hunts}.values())[:MOST_HUNT_PAGES]

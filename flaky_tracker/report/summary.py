@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from flaky_tracker.markup import interval, markdown_block, markdown_link, markdown_text, more
 from flaky_tracker.records import Attempt
 from flaky_tracker.report.caveats import caveats
-from flaky_tracker.report.faults import Fault, next_step
+from flaky_tracker.report.faults import FaultSummary, next_step
 from flaky_tracker.report.findings import Findings
 from flaky_tracker.report.news import News
 from flaky_tracker.report.night_page import sort_tonight
-from flaky_tracker.report.text import interval, markdown_block, markdown_link, markdown_text, more
 from flaky_tracker.report.verdict import LaneVerdict, describe_outcomes
 from nightowl_base.wording import listed, short
 
@@ -21,11 +21,11 @@ _MOST_JSON_ROWS = 1000
 _LONGEST_COMMAND = 2000
 
 
-def markdown_summary(findings: Findings, faults: list[Fault]) -> str:
+def markdown_summary(findings: Findings, faults: list[FaultSummary]) -> str:
     return "\n\n".join(filter(None, _blocks(findings, faults))) + "\n"
 
 
-def json_summary(findings: Findings, faults: list[Fault]) -> dict[str, Any]:
+def json_summary(findings: Findings, faults: list[FaultSummary]) -> dict[str, Any]:
     verdict, step = findings.verdict, next_step(findings)
     return {
         "verdict": verdict.word,
@@ -53,7 +53,7 @@ def describe_move(news: News) -> str:
     return f"{news.before} → {news.after}" if news.before else news.after
 
 
-def _fault_json(fault: Fault) -> dict[str, Any]:
+def _fault_json(fault: FaultSummary) -> dict[str, Any]:
     found = fault.signature
     return {
         "signature": found and found.signature,
@@ -71,7 +71,7 @@ def _fault_json(fault: Fault) -> dict[str, Any]:
     }
 
 
-def _blocks(findings: Findings, faults: list[Fault]) -> Iterator[str]:
+def _blocks(findings: Findings, faults: list[FaultSummary]) -> Iterator[str]:
     verdict, tonight = findings.verdict, sort_tonight(findings)
     yield f"### {markdown_text(verdict.headline)}"
     yield f"**{SIMULATED}**" if findings.simulated else ""
@@ -127,7 +127,7 @@ def _lane_line(lane: LaneVerdict) -> str:
     return f"| {markdown_text(lane.lane)} | {lane.standing} | {markdown_text(attempts)} |"
 
 
-def _fault_line(fault: Fault) -> str:
+def _fault_line(fault: FaultSummary) -> str:
     rate = f"{fault.failures:,} of {fault.attempts:,} ({interval(fault.interval)})"
     if fault.signature and not fault.failures:
         rate = f"{fault.signature.infra:,} infra"

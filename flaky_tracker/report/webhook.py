@@ -9,9 +9,9 @@ import msgspec
 import requests
 
 from flaky_tracker.home import Home
+from flaky_tracker.markup import more, slack_text, web_url
 from flaky_tracker.report.findings import Findings
 from flaky_tracker.report.summary import SIMULATED, describe_move
-from flaky_tracker.report.text import more, slack_text, web_url
 from nightowl_base.errors import InfraError, InputError
 from nightowl_base.textfile import MIB, read_bytes, write_atomically
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Flags = NDArray[np.bool_]
-Counts = NDArray[np.int64]
+Integers = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
 # People look after every attempt. These factors keep a steady history from ever being called
@@ -44,7 +44,7 @@ class Cut:
     evident: int  # the attempt with which the evidence first sufficed
 
 
-def log_likelihood(failures: Counts, attempts: Counts) -> Floats:
+def log_likelihood(failures: Integers, attempts: Integers) -> Floats:
     """Of a sequence with that many failures, when it has one unknown rate."""
     factorials = _log_factorials(int(attempts.max() + 1).bit_length())
     between = factorials[failures] + factorials[attempts - failures] - factorials[attempts + 1]
@@ -114,7 +114,7 @@ class _History:
     def _sufficed(self, start: int, last: int) -> bool:
         return bool(np.logaddexp.reduce(self._cut_factors(start, last + 1)) >= CUT_EVIDENCE)
 
-    def _stretch(self, start: int | Counts, end: int | Counts) -> Floats:
+    def _stretch(self, start: int | Integers, end: int | Integers) -> Floats:
         return log_likelihood(self.before[end] - self.before[start], np.asarray(end - start))
 
     def _cut_factors(self, start: int, end: int) -> Floats:

@@ -1,26 +1,19 @@
 """Put commits in order: by git where it knows them, else by their earliest attempt."""
 
-import os
 import re
-import subprocess
 from pathlib import Path
 
 import numpy as np
 
 from flaky_tracker.index.columns import Columns
 from flaky_tracker.records import UNKNOWN_COMMIT
-from flaky_tracker.states.changes import Counts
+from flaky_tracker.states.changes import Integers
 from nightowl_base.errors import InputError
+from nightowl_base.git import GitError, git
 
 # A hash or a tag. A branch would name another commit today than when the attempt ran.
 _HASH = re.compile(r"[0-9a-fA-F]{7,64}")
 _TAG = re.compile(r"\w[\w.+/-]{0,200}")
-
-
-def known_repository(given: Path | None = None) -> Path | None:
-    """`--repo`, else `NIGHTOWL_REPO`."""
-    folder = given or os.environ.get("NIGHTOWL_REPO")
-    return Path(folder).expanduser() if folder else None
 
 
 def git_ranks(repo: Path, commits: list[str]) -> dict[str, int]:
@@ -36,7 +29,7 @@ def git_ranks(repo: Path, commits: list[str]) -> dict[str, int]:
     return {name: ranks[full] for name, full in hashes.items()}
 
 
-def commit_places(columns: Columns, ranks: dict[str, int]) -> Counts:
+def commit_places(columns: Columns, ranks: dict[str, int]) -> Integers:
     """For each attempt, a number that sorts its commit. Attempts must come in order of time."""
     names = columns.words.commit
     first = np.full(len(names), len(columns.commit))
@@ -45,7 +38,7 @@ def commit_places(columns: Columns, ranks: dict[str, int]) -> Counts:
     used = np.flatnonzero(first < len(columns.commit)).tolist()
     known = sorted((c for c in used if names[c] in ranks), key=lambda code: ranks[names[code]])
     first[known] = np.sort(first[known])
-    places: Counts = first[columns.commit]
+    places: Integers = first[columns.commit]
     if UNKNOWN_COMMIT in names:  # it stands for many commits, so each attempt goes by its own time
         unknown = np.flatnonzero(columns.commit == names.index(UNKNOWN_COMMIT))
         places[unknown] = unknown
@@ -54,17 +47,6 @@ def commit_places(columns: Columns, ranks: dict[str, int]) -> Counts:
 
 def _git(repo: Path, arguments: list[str], lines: list[str]) -> list[str]:
     try:
-        done = subprocess.run(
-            ["git", "-C", str(repo), *arguments],
-            input="".join(f"{line}\n" for line in lines),
-            capture_output=True,
-            text=True,
-            errors="replace",
-            env=os.environ | {"GIT_NO_LAZY_FETCH": "1"},  # a partial clone would fetch each miss
-        )
-    except FileNotFoundError:
-        raise InputError("cannot order commits, because git is not installed", repo) from None
-    if done.returncode:
-        cause = done.stderr.strip().partition("\n")[0].removeprefix("fatal: ")
-        raise InputError(f"cannot order commits: {cause}", repo)
-    return done.stdout.splitlines()
+        return git(repo, *arguments, stdin="".join(f"{line}\n" for line in lines)).splitlines()
+    except GitError as error:
+        raise InputError(f"cannot order commits: {error.cause}", repo) from None

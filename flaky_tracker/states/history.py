@@ -10,10 +10,10 @@ import numpy as np
 from flaky_tracker.index.columns import Columns
 from flaky_tracker.index.packing import OUTCOMES, PASSED
 from flaky_tracker.renames import Renames
-from flaky_tracker.states.changes import Counts, Flags, Floats
+from flaky_tracker.scope import reason_left_out
+from flaky_tracker.states.changes import Flags, Floats, Integers
 from flaky_tracker.states.commit_order import commit_places
 from flaky_tracker.states.results import Sighting
-from flaky_tracker.states.scope import reason_left_out
 
 _NO_HASH = -1
 
@@ -34,11 +34,11 @@ class Cell:
 class History:
     columns: Columns
     cells: list[Cell]
-    cell: Counts  # for each attempt, an index into `cells`
-    commit_place: Counts  # for each attempt, a number that sorts its commit
+    cell: Integers  # for each attempt, an index into `cells`
+    commit_place: Integers  # for each attempt, a number that sorts its commit
     left_out: dict[str, int]
 
-    def sightings(self, indices: Counts | list[int]) -> list[Sighting]:
+    def sightings(self, indices: Integers | list[int]) -> list[Sighting]:
         columns, words = self.columns, self.columns.words
         arrays = (columns.outcome, columns.started_at, columns.commit, columns.fault, columns.run)
         return [
@@ -104,13 +104,13 @@ def arrange(
     return History(columns.take(order[keep]), cells, cell, place[order[keep]], dict(left_out))
 
 
-def spans(values: Counts) -> list[tuple[int, int]]:
+def spans(values: Integers) -> list[tuple[int, int]]:
     """The start and end of each run of equal values."""
     edges = np.flatnonzero(values[1:] != values[:-1]) + 1
     return list(pairwise([0, *edges.tolist(), len(values)])) if len(values) else []
 
 
-def _current_configuration(config: Counts, started_at: Floats) -> tuple[int, Flags | bool]:
+def _current_configuration(config: Integers, started_at: Floats) -> tuple[int, Flags | bool]:
     """An attempt without a hash belongs to the one in force then, or to the first that followed."""
     hashed = np.flatnonzero(config != _NO_HASH)
     if not len(hashed):

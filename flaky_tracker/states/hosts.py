@@ -7,10 +7,10 @@ from typing import Literal
 
 import numpy as np
 
-from flaky_tracker.index.packing import FAILED, INFRA, MISSING, OUTCOMES, PASSED, Place
-from flaky_tracker.states.changes import Counts, Flags
+from flaky_tracker.index.packing import FAILED, INFRA, MISSING, OUTCOMES, PASSED, HostDevices
+from flaky_tracker.states.changes import Flags, Integers
 from flaky_tracker.states.history import History, moment, spans
-from flaky_tracker.states.results import Host, Rate, Suspect
+from flaky_tracker.states.results import HostRate, Rate, Suspect
 from flaky_tracker.states.rows import STALE_DAYS
 from flaky_tracker.states.rules import DAY
 
@@ -24,12 +24,12 @@ Unit = tuple[str, str | None]  # a host, or one device of it
 class Peers:
     """Attempts in strata, within each of which every machine should fail alike."""
 
-    def __init__(self, stratum: Counts, bad: Flags) -> None:
+    def __init__(self, stratum: Integers, bad: Flags) -> None:
         self.stratum, self.bad = stratum, bad
         self.attempts = np.bincount(stratum)
         self.failures = np.bincount(stratum[bad], minlength=len(self.attempts))
 
-    def compare(self, own: Counts, rivals: int) -> tuple[Rate, Rate, float] | None:
+    def compare(self, own: Integers, rivals: int) -> tuple[Rate, Rate, float] | None:
         """The rate of `own`, that of its peers, and its due; None if chance can explain it."""
         strata, attempts = np.unique(self.stratum[own], return_counts=True)
         with_peers = attempts < self.attempts[strata]
@@ -53,14 +53,16 @@ class Peers:
         return Rate(failures, total), peers, expected
 
 
-def survey_hosts(history: History, cuts: list[int], now: float) -> tuple[list[Host], list[Suspect]]:
+def survey_hosts(
+    history: History, cuts: list[int], now: float
+) -> tuple[list[HostRate], list[Suspect]]:
     """`cuts` are the attempts at which a check's rate changed."""
     columns = history.columns
     # A host that joined during a regression is compared with its peers during that regression.
     begins = np.zeros(len(history.cell), np.bool_)
     begins[[cell.start for cell in history.cells] + cuts] = True
     stratum = begins.cumsum()
-    hosts: list[Host] = []
+    hosts: list[HostRate] = []
     suspects: list[Suspect] = []
     for lane, indices in _by_lane(history):
         outcome, started_at = columns.outcome[indices], columns.started_at[indices]
@@ -70,7 +72,7 @@ def survey_hosts(history: History, cuts: list[int], now: float) -> tuple[list[Ho
                 counts = np.bincount(outcome[own], minlength=len(OUTCOMES)).tolist()
                 last = float(started_at[own].max())
                 hosts.append(
-                    Host(
+                    HostRate(
                         host=host,
                         lane=lane,
                         outcomes=dict(zip(OUTCOMES, counts, strict=True)),
@@ -83,7 +85,7 @@ def survey_hosts(history: History, cuts: list[int], now: float) -> tuple[list[Ho
     return hosts, suspects
 
 
-def _by_lane(history: History) -> Iterator[tuple[str, Counts]]:
+def _by_lane(history: History) -> Iterator[tuple[str, Integers]]:
     columns = history.columns
     named = np.array([bool(place.host) for place in columns.words.place], np.bool_)
     # A missing attempt bears the name of the host that planned it, which may be in no lane.
@@ -95,9 +97,9 @@ def _by_lane(history: History) -> Iterator[tuple[str, Counts]]:
         yield lane, np.concatenate(parts[lane])
 
 
-def _units(place: Counts, places: list[Place]) -> dict[Unit, Counts]:
+def _units(place: Integers, places: list[HostDevices]) -> dict[Unit, Integers]:
     order = np.argsort(place, kind="stable")
-    parts: dict[Unit, list[Counts]] = defaultdict(list)
+    parts: dict[Unit, list[Integers]] = defaultdict(list)
     for start, end in spans(place[order]):
         host, devices = places[place[order[start]]]
         for device in (None, *dict.fromkeys(devices)):
@@ -108,9 +110,9 @@ def _units(place: Counts, places: list[Place]) -> dict[Unit, Counts]:
 
 def _suspects(
     lane: str,
-    units: dict[Unit, Counts],
-    stratum: Counts,
-    outcomes: Counts,
+    units: dict[Unit, Integers],
+    stratum: Integers,
+    outcomes: Integers,
     outcome: Literal["failed", "infra"],
 ) -> Iterator[Suspect]:
     bad = outcomes == (FAILED if outcome == "failed" else INFRA)

@@ -133,7 +133,7 @@ class Suspect(msgspec.Struct, frozen=True, kw_only=True):
     expected: float  # how many of its attempts would end so, were it like its peers
 
 
-class Host(msgspec.Struct, frozen=True, kw_only=True):
+class HostRate(msgspec.Struct, frozen=True, kw_only=True):
     host: str
     lane: str
     outcomes: dict[Outcome, int]
@@ -147,7 +147,7 @@ class Survey(msgspec.Struct, frozen=True, kw_only=True):
     commit_order: Literal["git", "time"]
     rows: list[Row]  # worst first
     signatures: list[Signature]  # worst first
-    hosts: list[Host]
+    hosts: list[HostRate]
     suspects: list[Suspect]
     left_out: dict[str, int]  # attempts that count toward no state, by reason
     warnings: list[str]

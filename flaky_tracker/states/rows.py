@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flaky_tracker.index.packing import FAILED, OUTCOMES, PASSED, Fault
+from flaky_tracker.index.packing import FAILED, OUTCOMES, PASSED, PackedFault
 from flaky_tracker.records import UNKNOWN_COMMIT
-from flaky_tracker.states.changes import Counts, Cut, Flags
+from flaky_tracker.states.changes import Cut, Flags, Integers
 from flaky_tracker.states.history import Cell, History, moment
 from flaky_tracker.states.results import Change, Difference, Rate, Row, Sighting, SignatureCount
 from flaky_tracker.states.rules import DAY, judge
@@ -26,7 +26,7 @@ Comparer = Callable[[list[int], list[int]], list[Difference]]
 @dataclass(frozen=True)
 class Judged:
     row: Row
-    judged: Counts  # the attempts that passed or failed, as indices into the history
+    judged: Integers  # the attempts that passed or failed, as indices into the history
     cuts: list[int]  # the first attempt at each new rate, likewise
 
 
@@ -87,7 +87,7 @@ def _rate(failed: Flags) -> Rate:
 
 def _change(
     history: History,
-    judged: Counts,
+    judged: Integers,
     failed: Flags,
     cut: Cut,
     start: int,
@@ -121,11 +121,11 @@ def _change(
     )
 
 
-def _signature_counts(history: History, failures: Counts) -> list[SignatureCount]:
+def _signature_counts(history: History, failures: Integers) -> list[SignatureCount]:
     """`failures` come in order of time."""
     faults = history.columns.words.fault
     groups: dict[str | None, list[int]] = defaultdict(list)
-    titles: dict[str | None, Fault | None] = {}
+    titles: dict[str | None, PackedFault | None] = {}
     for index, code in zip(
         failures.tolist(), history.columns.fault[failures].tolist(), strict=True
     ):

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from flaky_tracker.index.packing import FAILED, INFRA
-from flaky_tracker.states.changes import Counts
+from flaky_tracker.states.changes import Integers
 from flaky_tracker.states.history import History, spans
 from flaky_tracker.states.results import WORST_FIRST, Rate, Signature, Specificity
 from flaky_tracker.states.rows import Judged
@@ -72,7 +72,7 @@ class _Grouper:
         for number, cell in enumerate(cells):
             self.by_check[cell.row.check].append(number)
 
-    def signature(self, seen: Counts) -> Signature:
+    def signature(self, seen: Integers) -> Signature:
         """`seen` are its attempts, in the history's order."""
         columns, words = self.history.columns, self.history.columns.words
         times = columns.started_at[seen]

@@ -5,16 +5,17 @@ from pathlib import Path
 
 from flaky_tracker.records import now
 from flaky_tracker.renames import load_renames
-from flaky_tracker.states.commit_order import git_ranks, known_repository
+from flaky_tracker.scope import tracked_branches
+from flaky_tracker.states.commit_order import git_ranks
 from flaky_tracker.states.history import History, arrange
 from flaky_tracker.states.hosts import survey_hosts
 from flaky_tracker.states.results import WORST_FIRST, Difference, Survey
 from flaky_tracker.states.rows import judge_cell
-from flaky_tracker.states.scope import tracked_branches
 from flaky_tracker.states.signatures import group_signatures
 from flaky_tracker.states.surroundings import differences
 from flaky_tracker.store import Store
 from nightowl_base.errors import InputError
+from nightowl_base.git import known_repository
 
 
 def survey(

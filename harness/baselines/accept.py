@@ -8,7 +8,7 @@ from evals.gates.measurement import Measurement, Reference, difference, pool
 from evals.gates.speed import ASSUMED_NOISE, FEWEST_STARTS, SPEED_METRICS, allowed_slowdown
 from evals.logprobs.measure import mean_nll
 from flaky_tracker.records import Attempt, now
-from harness.baselines.files import FORMAT_VERSION, Baseline, Source
+from harness.baselines.files import FORMAT_VERSION, Baseline, BaselineSource
 from nightowl_base.errors import InputError
 from nightowl_base.intervals import percent
 
@@ -35,7 +35,7 @@ def make_baseline(
         check=first.check,
         lane=first.lane,
         accepted_at=now(),
-        attempts=[Source(each.id, each.commit, each.started_at) for each in attempts],
+        attempts=[BaselineSource(each.id, each.commit, each.started_at) for each in attempts],
         reference=pool(measurements),
     )
 

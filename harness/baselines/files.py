@@ -17,7 +17,7 @@ FORMAT_VERSION = 1
 MAX_BYTES = 64 * MIB
 
 
-class Source(msgspec.Struct, frozen=True):
+class BaselineSource(msgspec.Struct, frozen=True):
     """An attempt that was accepted."""
 
     id: str
@@ -30,7 +30,7 @@ class Baseline(msgspec.Struct, frozen=True, kw_only=True):
     check: str
     lane: str
     accepted_at: datetime
-    attempts: list[Source]
+    attempts: list[BaselineSource]
     reference: Reference
 
 

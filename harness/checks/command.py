@@ -6,7 +6,7 @@ from pydantic import Field
 
 from harness.checks.base import Check
 from harness.checks.context import Context, ProcessFailedError
-from harness.engine.process import describe_exit
+from harness.process.guarded import describe_exit
 from nightowl_base.errors import InfraError
 from nightowl_base.fields import Command
 

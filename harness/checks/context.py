@@ -11,10 +11,10 @@ from evals.client import Client
 from flaky_tracker.records import Step
 from harness.baselines.files import Baseline
 from harness.engine.build import Build
-from harness.engine.log_capture import MAX_LOG_BYTES
-from harness.engine.process import GuardedProcess
 from harness.engine.server import Server
 from harness.hardware.leases import Lease
+from harness.process.guarded import GuardedProcess
+from harness.process.log_capture import MAX_LOG_BYTES
 from nightowl_base.textfile import MIB
 
 if TYPE_CHECKING:

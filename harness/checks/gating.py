@@ -10,7 +10,7 @@ from flaky_tracker.records import Identity
 from harness.baselines.measurements import LOG_NAME
 from harness.checks.context import Context
 from harness.engine.launch import ServerRequest
-from harness.provenance import model_identity
+from harness.engine.models import model_identity
 from nightowl_base.errors import InfraError
 from nightowl_base.intervals import wilson_interval
 from nightowl_base.secrets import Masker

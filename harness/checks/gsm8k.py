@@ -11,7 +11,7 @@ from evals.gates.measurement import Measurement, Reference, Terms
 from evals.gates.paired import PairedTest, seeded_order
 from evals.gsm8k.config import Gsm8kConfig
 from evals.gsm8k.dataset import Dataset
-from evals.gsm8k.questions import Answer, ask
+from evals.gsm8k.questions import GradedAnswer, ask
 from evals.gsm8k.scoring import passes
 from evals.gsm8k.sources import load_gsm8k
 from evals.gsm8k.word_problems import word_problems
@@ -112,7 +112,9 @@ class Gsm8kCheck(ConfigCheck):
         identity = Identity(dataset.name, dataset.revision)
         return terms_of(context, self.kind, self.server(context.vendor), identity, **settings)
 
-    def _ask(self, context: Context, reference: Reference | None, test: PairedTest) -> list[Answer]:
+    def _ask(
+        self, context: Context, reference: Reference | None, test: PairedTest
+    ) -> list[GradedAnswer]:
         """All the answers by row, or those up to the one that made a drop clear."""
         config, dataset = self.config, dataset_for(context.vendor)
         timeout = config.request_timeout(on_rocm=context.vendor == "amd")
@@ -124,7 +126,7 @@ class Gsm8kCheck(ConfigCheck):
                 context.progress(next(completed), len(indexes))
 
         count_one()
-        answers: list[Answer] = []
+        answers: list[GradedAnswer] = []
         with (
             context.log_path("questions.jsonl").open("wb") as records,
             closing(ask(context.client, config, dataset, indexes, timeout, count_one)) as arriving,

@@ -15,7 +15,7 @@ from evals.gsm8k.dataset import Dataset
 from evals.lm_eval import driver
 from evals.lm_eval.config import LmEvalConfig, bound
 from evals.lm_eval.relay import relaying
-from evals.lm_eval.results import Report, read_grades, score_name
+from evals.lm_eval.results import LmEvalReport, read_grades, score_name
 from flaky_tracker.records import Identity
 from harness.checks.base import Inputs
 from harness.checks.config_check import ConfigCheck
@@ -25,7 +25,7 @@ from harness.checks.gsm8k import dataset_for
 from harness.engine.cached import Progress
 from harness.engine.launch import ServerRequest, option_value
 from harness.engine.lm_eval_install import lm_eval_python
-from harness.engine.process import describe_exit
+from harness.process.guarded import describe_exit
 from nightowl_base.errors import InfraError, InputError, suggestion
 from nightowl_base.yamlfile import YamlFile
 
@@ -105,7 +105,7 @@ class LmEvalCheck(ConfigCheck):
         gate.require_comparable()
         return f"{'; '.join(parts)} (lm-eval {report.version})"
 
-    def _merits(self, report: Report) -> list[str]:
+    def _merits(self, report: LmEvalReport) -> list[str]:
         """The scores in which higher is better. In any other, a 1 is not a right answer."""
         return [
             score_name(task.name, metric.name)
@@ -133,7 +133,7 @@ class LmEvalCheck(ConfigCheck):
         request = self.server(context.vendor)
         return terms_of(context, self.kind, request, self._dataset(), **settings)
 
-    def _evaluate(self, context: Context, samples: Path) -> Report:
+    def _evaluate(self, context: Context, samples: Path) -> LmEvalReport:
         environment = {k: v for k, v in context.environment.items() if k not in _WITHHELD}
         bypassed = environment.get("no_proxy") or environment.get("NO_PROXY")
         environment["no_proxy"] = ",".join(filter(None, [bypassed, "127.0.0.1"]))
@@ -156,7 +156,7 @@ class LmEvalCheck(ConfigCheck):
             raise relay.fault
         if not content:
             raise InfraError(f"lm-eval {describe_exit(status)} without a result")
-        report = msgspec.json.decode(content, type=Report)
+        report = msgspec.json.decode(content, type=LmEvalReport)
         if report.error:
             raise InfraError(report.error.replace(relay.url, ""))
         # Only now, since an error may quote a token and this file is not masked.
@@ -181,7 +181,7 @@ class LmEvalCheck(ConfigCheck):
             "gsm8k": gsm8k and {"train": gsm8k.train, "test": gsm8k.test},
         }
 
-    def _read_scores(self, context: Context, report: Report) -> dict[str, float]:
+    def _read_scores(self, context: Context, report: LmEvalReport) -> dict[str, float]:
         scores, limit = {}, self.config.limit
         for task in self.config.tasks:
             found = report.tasks[task.name]
@@ -197,7 +197,7 @@ class LmEvalCheck(ConfigCheck):
         context.evidence.measure(**scores)
         return scores
 
-    def _judge_scores(self, context: Context, report: Report) -> None:
+    def _judge_scores(self, context: Context, report: LmEvalReport) -> None:
         rtol, missed = self.config.rtol, []
         for task in self.config.tasks:
             found = report.tasks[task.name]

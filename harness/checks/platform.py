@@ -4,9 +4,9 @@ from typing import Literal
 
 from harness.checks.base import Check
 from harness.checks.context import Context, ProcessFailedError
-from harness.engine.process import describe_exit
 from harness.hardware.probes.base import ProbeError
 from harness.hardware.probes.engine_torch import parse_view, probe_command
+from harness.process.guarded import describe_exit
 
 _PLATFORMS = {"nvidia": "cuda", "amd": "rocm", "cpu": "cpu"}
 

@@ -11,7 +11,7 @@ from flaky_tracker.importers.recording import RecordedCase, read_recording
 from harness import in_engine
 from harness.checks.base import Check
 from harness.checks.context import Context, NotApplicableError, ProcessFailedError
-from harness.engine.process import describe_exit
+from harness.process.guarded import describe_exit
 from nightowl_base.errors import InfraError
 from nightowl_base.fields import Arguments
 from nightowl_base.secrets import Masker

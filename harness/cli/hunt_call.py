@@ -11,9 +11,9 @@ from pathlib import Path
 from flaky_tracker.home import Home
 from harness.cli.options import Place
 from harness.hunt.builds.recipe import Recipe
-from harness.hunt.git import Repository
-from harness.hunt.session import HuntOptions
-from harness.hunt.target import Target, TargetOptions
+from harness.hunt.core.repository import Repository
+from harness.hunt.core.session import HuntOptions
+from harness.hunt.core.target import Target, TargetOptions
 from harness.matrix import load_matrix
 from nightowl_base.errors import InputError
 from nightowl_base.secrets import Masker
@@ -89,7 +89,7 @@ def repository_and_recipe(
 ) -> tuple[Repository, Recipe]:
     """The options; for a check of the matrix, else its `hunt:` keys; else this folder."""
     # Imported here, as it brings the index and numpy, which `repro` does without.
-    from flaky_tracker.states.commit_order import known_repository
+    from nightowl_base.git import known_repository
 
     folder = known_repository(given)
     matrix = load_matrix(target.matrix) if target.check else None

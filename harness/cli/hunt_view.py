@@ -8,8 +8,8 @@ import msgspec
 from flaky_tracker.home import Home
 from flaky_tracker.hunts import Hunt
 from harness.cli.output import Exit, finish, print_json, say, tell
-from harness.hunt.session import Answer
-from harness.hunt.storage import draft_path
+from harness.hunt.core.session import Answer
+from harness.hunt.core.storage import draft_path
 from nightowl_base.intervals import describe_rate, percent
 from nightowl_base.wording import counted, short_path
 

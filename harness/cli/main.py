@@ -20,7 +20,7 @@ from typer.models import CommandInfo
 from harness.cli import commands
 from harness.cli.options import PANELS
 from harness.cli.output import Exit, print_json, say, tell
-from harness.signals import on_ending_signals
+from harness.process.signals import on_ending_signals
 from nightowl_base.errors import InfraError, InputError
 from nightowl_base.secrets import without_credentials
 from nightowl_base.wording import printable

@@ -6,7 +6,7 @@ from harness.cli.hunt_view import answer_as_json, answer_lines
 from harness.cli.output import say
 from harness.hunt.unattended import NightHunt, Pursuit, repository_of
 from harness.matrix import Matrix
-from harness.progress import Display
+from harness.process.progress import Display
 from harness.run.order import Order
 from harness.run.verdict import Verdict
 

@@ -10,7 +10,7 @@ from flaky_tracker.report.due import Schedule
 from flaky_tracker.report.findings import ReportOptions
 from flaky_tracker.report.site import Report, write_report
 from flaky_tracker.report.summary import SIMULATED
-from flaky_tracker.states.scope import Origin, reason_left_out, tracked_branches
+from flaky_tracker.scope import Origin, reason_left_out, tracked_branches
 from flaky_tracker.store import open_store
 from harness.cli.output import tell
 from harness.matrix import Matrix, matrix_path

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from harness.cli.output import print_json, say, tell
-from harness.progress import Display
+from harness.process.progress import Display
 from harness.run.junit import write_junit
 from harness.run.order import Order
 from harness.run.session import Run

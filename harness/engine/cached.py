@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from flaky_tracker.diagnosis import diagnose_file
-from harness.engine.process import GuardedProcess, describe_exit
+from harness.process.guarded import GuardedProcess, describe_exit
 from nightowl_base.errors import InfraError
 from nightowl_base.textfile import write_atomically
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.engine.launch import ServerRequest, option_value
-from harness.engine.process import GuardedProcess
 from harness.hardware.ballast import DEFAULT_UTILIZATION, Ballast, capped_utilization, exceeds_cap
 from harness.hardware.host import GIB
 from harness.hardware.leases import Lease
+from harness.process.guarded import GuardedProcess
 from nightowl_base.errors import InfraError
 
 _SHARE = "--gpu-memory-utilization"

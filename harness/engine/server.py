@@ -11,8 +11,8 @@ from evals.client import Client, RequestError
 from evals.completions import complete
 from harness.engine.launch import LOOPBACK, option_value
 from harness.engine.log_facts import LogFacts, read_log_facts
-from harness.engine.process import GuardedProcess, describe_exit
-from harness.engine.tree_watch import Departure, TreeWatch
+from harness.process.guarded import GuardedProcess, describe_exit
+from harness.process.tree_watch import Departure, TreeWatch
 
 _HEALTH_SECONDS = 2.0
 _LOOK_SECONDS = 0.5  # between two looks at the tree and at /health

@@ -9,7 +9,7 @@ import msgspec
 
 from flaky_tracker.bundle import MAX_PLAN_BYTES
 from flaky_tracker.home import Home
-from harness.job import digest
+from harness.matrix.job import digest
 from nightowl_base.errors import InputError, suggestion
 from nightowl_base.textfile import read_bytes, write_atomically
 

@@ -9,10 +9,11 @@ from pathlib import Path
 from flaky_tracker.records import now
 from harness.engine import sources
 from harness.fleet.build_plan import WORK
-from harness.hunt.git import GitError, Repository, git
+from harness.hunt.core.repository import Repository
 from harness.matrix import Matrix
 from harness.matrix.ci_keys import CiKeys
 from nightowl_base.errors import InfraError, InputError
+from nightowl_base.git import GitError, git
 
 _COMMITS_TO_TRY = 64  # about a day of vLLM's
 _REVISION = re.compile(r"\w[\w./+~^-]{0,199}", re.ASCII)

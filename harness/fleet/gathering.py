@@ -12,10 +12,9 @@ from flaky_tracker.home import Home
 from flaky_tracker.importers.executions import Labels
 from flaky_tracker.importers.intake import Tally, open_intake
 from flaky_tracker.importers.paths import PathImporter
+from flaky_tracker.markup import markdown_text
 from flaky_tracker.records import Attempt, now
-from flaky_tracker.report.text import markdown_text
 from flaky_tracker.store import open_store
-from harness.engine.process import describe_exit
 from harness.fleet.build_plan import HISTORY, PLAN, REPORT, RESULTS, BuildPlan
 from harness.fleet.commits import engine_repository
 from harness.fleet.history import fetch_history, run_users_command, store_history
@@ -23,6 +22,7 @@ from harness.fleet.hunts import NIGHTOWL, hunt_summary
 from harness.fleet.lane import bundles_under
 from harness.fleet.services import Service
 from harness.matrix import Matrix
+from harness.process.guarded import describe_exit
 from nightowl_base.errors import InfraError, InputError
 
 # A lane stops itself at the deadline, and then has this long to upload its bundles.

@@ -6,9 +6,9 @@ import tempfile
 from pathlib import Path
 
 from flaky_tracker.home import Home
-from harness.engine.process import describe_exit
 from harness.fleet.commits import remote_git
 from harness.matrix.ci_keys import HistoryKeys
+from harness.process.guarded import describe_exit
 from nightowl_base.errors import InfraError
 
 _KEPT = ("bundles", "hunts", "renames", "notified.json")  # the rest is rebuilt from these

@@ -10,14 +10,14 @@ from pathlib import Path
 import msgspec
 
 from flaky_tracker.home import Home
+from flaky_tracker.markup import markdown_block, markdown_text
 from flaky_tracker.records import now
-from flaky_tracker.report.text import markdown_block, markdown_text
-from harness.engine.process import describe_exit
+from harness.attempt.preparation import Preparer
 from harness.fleet.build_plan import RESULTS, BuildPlan, HuntRequest, shard_home
 from harness.fleet.commits import engine_repository, find_commit
 from harness.fleet.lane import lane_environment, lane_job
 from harness.matrix import Matrix
-from harness.preparation import Preparer
+from harness.process.guarded import describe_exit
 from nightowl_base.errors import InputError
 
 # `-P` keeps the checkout, which may have a `harness` of its own, off the path.

@@ -20,10 +20,10 @@ from flaky_tracker.store import open_store
 from harness.engine.spec import EngineSpec
 from harness.fleet.build_plan import EARLIER, RESULTS, BuildPlan, Planned, shard_home, shard_name
 from harness.fleet.services import Service
-from harness.job import Job
 from harness.matrix import Matrix
 from harness.matrix.ci_keys import COMMIT
 from harness.matrix.expand import job_for, lane_of_host
+from harness.matrix.job import Job
 from harness.run.order import Order, RunOptions, order_jobs
 from harness.run.verdict import Verdict
 from nightowl_base.errors import InfraError

@@ -9,6 +9,7 @@ from flaky_tracker.bundle import Bundle, Due, new_plan
 from flaky_tracker.home import Home
 from flaky_tracker.records import new_attempt_id, now
 from flaky_tracker.store import Store, open_store
+from harness.attempt.provenance import ci_job, inherited_environment
 from harness.fleet.build_plan import (
     EARLIER,
     HISTORY,
@@ -24,7 +25,6 @@ from harness.fleet.history import fetch_history
 from harness.fleet.hunt_inputs import read_inputs
 from harness.fleet.shards import nightly_jobs, shard_counts, split
 from harness.matrix import Matrix
-from harness.provenance import ci_job, inherited_environment
 from nightowl_base.errors import InfraError
 
 # Enough for one slow night not to move the median, and few enough to follow a lasting change.

@@ -4,9 +4,9 @@ import heapq
 from collections.abc import Mapping, Sequence
 from statistics import median
 
-from harness.job import Job
 from harness.matrix import Matrix
 from harness.matrix.expand import job_for, select_checks, with_repeats
+from harness.matrix.job import Job
 
 
 def nightly_jobs(matrix: Matrix, lane: str) -> list[Job]:

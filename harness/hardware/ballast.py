@@ -10,8 +10,8 @@ from typing import Literal
 import msgspec
 
 from harness import in_engine
-from harness.engine.process import GuardedProcess, describe_exit
 from harness.hardware.host import GIB
+from harness.process.guarded import GuardedProcess, describe_exit
 from nightowl_base.errors import InfraError
 
 SCRIPT = in_engine.FOLDER / "ballast.py"

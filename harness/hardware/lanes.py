@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from pydantic import BaseModel, ConfigDict, Field
 
 from harness.hardware.host import GIB, Device, Host, Platform, Vendor, cpu_host
-from harness.hardware.survey import Survey, take_survey
+from harness.hardware.survey import HardwareSurvey, take_survey
 from nightowl_base.errors import InfraError, InputError, suggestion
 
 VENDOR_NAMES = {"cpu": "CPU", "nvidia": "NVIDIA", "amd": "AMD"}
@@ -69,7 +69,7 @@ def choose_lane(
     )
 
 
-def own_lane(lanes: Mapping[str, LaneHardware], survey: Survey) -> str | None:
+def own_lane(lanes: Mapping[str, LaneHardware], survey: HardwareSurvey) -> str | None:
     """The host's lane; None if it has a GPU that matches none, or may have one."""
     matches = {name: match_lane(lane, survey) for name, lane in lanes.items()}
     fitting = [name for name in lanes if lanes[name].vendor != "cpu" and matches[name].devices]
@@ -84,7 +84,7 @@ def cpu_lane(lanes: Mapping[str, LaneHardware]) -> str | None:
     return "cpu" if "cpu" in names or not lanes else next(iter(names), None)
 
 
-def match_lane(lane: LaneHardware, survey: Survey) -> LaneMatch:
+def match_lane(lane: LaneHardware, survey: HardwareSurvey) -> LaneMatch:
     if lane.vendor == "cpu":
         return LaneMatch(survey.host.devices, "runs anywhere")
     vendor = VENDOR_NAMES[lane.vendor]
@@ -134,7 +134,7 @@ def _closeness(lane: LaneHardware, present: int) -> tuple[int, int]:
     return sum(key is not None for key in stated), count if count <= present else -count
 
 
-def _choose_by_hardware(lanes: Mapping[str, LaneHardware], survey: Survey) -> LaneChoice:
+def _choose_by_hardware(lanes: Mapping[str, LaneHardware], survey: HardwareSurvey) -> LaneChoice:
     if (name := own_lane(lanes, survey)) is not None:
         devices = match_lane(lanes[name], survey).devices if lanes else survey.host.devices
         return LaneChoice(name, _lane_host(survey, devices))
@@ -147,7 +147,7 @@ def _choose_by_hardware(lanes: Mapping[str, LaneHardware], survey: Survey) -> La
     return LaneChoice(name, survey.host, note)
 
 
-def _lane_host(survey: Survey, devices: Sequence[Device]) -> Host:
+def _lane_host(survey: HardwareSurvey, devices: Sequence[Device]) -> Host:
     first = devices[0]
     if first.vendor == "cpu":
         return survey.host

@@ -7,7 +7,7 @@ from functools import cache
 
 from harness.hardware.health import Complaint, read_complaints
 from harness.hardware.host import Device, Host, cpu_host
-from harness.hardware.locks import LockFolder, Request, pause
+from harness.hardware.locks import DeviceRequest, LockFolder, pause
 from harness.hardware.settings import number_setting
 from harness.hardware.visibility import engine_environment
 from nightowl_base.errors import InfraError
@@ -82,7 +82,7 @@ class _Search:
     def run(self) -> Lease:
         try:
             while len(usable := self._usable()) >= self._count:
-                self._take(Request(usable, self._count))
+                self._take(DeviceRequest(usable, self._count))
                 unfit = self._settle()
                 if not unfit:
                     devices = [device for device in self._devices if device.id in self._held]
@@ -97,7 +97,7 @@ class _Search:
     def _usable(self) -> tuple[str, ...]:
         return tuple(device.id for device in self._devices if device.id not in self._rejected)
 
-    def _take(self, request: Request) -> None:
+    def _take(self, request: DeviceRequest) -> None:
         taken = self._folder.try_take(request, self._cancelled)
         if taken is None:
             self._before_waiting()
@@ -125,7 +125,7 @@ class _Search:
     def _swap(self, unfit: str, complaints: dict[str, Complaint]) -> bool:
         """Trade a held device for a fit one, if one is free this moment."""
         fit = (d.id for d in self._devices if d.id not in complaints and d.id not in self._held)
-        taken = self._folder.try_take(Request(tuple(fit), 1), self._cancelled)
+        taken = self._folder.try_take(DeviceRequest(tuple(fit), 1), self._cancelled)
         if taken:
             self._held |= taken
             self._give_up([unfit])

@@ -37,14 +37,16 @@ class WaitCancelledError(InfraError):
         super().__init__("cancelled while waiting for a device")
 
 
-class Request(msgspec.Struct, frozen=True):
+class DeviceRequest(msgspec.Struct, frozen=True):
     """Any `count` of the devices `among`."""
 
     among: tuple[str, ...]
     count: int
 
 
-def grant(request: Request, free: Sequence[str], ahead: Sequence[Request]) -> list[str] | None:
+def grant(
+    request: DeviceRequest, free: Sequence[str], ahead: Sequence[DeviceRequest]
+) -> list[str] | None:
     """The devices that `request` may take now, once those `ahead` have had their pick.
 
     A request that is ahead reserves free devices even while they are too few for it. That keeps
@@ -62,7 +64,7 @@ class LockFolder:
         self.path = Path(os.environ.get("NIGHTOWL_LOCK_DIR") or DEFAULT_FOLDER).expanduser()
 
     def try_take(
-        self, request: Request, cancelled: Callable[[], bool], ticket: Path | None = None
+        self, request: DeviceRequest, cancelled: Callable[[], bool], ticket: Path | None = None
     ) -> dict[str, int] | None:
         """Lock all that `request` asks for, or nothing. Returns each device's descriptor."""
         while (turn := self._lock("turn")) is None:
@@ -86,7 +88,7 @@ class LockFolder:
             for descriptor in [*free.values(), turn]:
                 _unlock(descriptor)
 
-    def queue_for(self, request: Request, cancelled: Callable[[], bool]) -> dict[str, int]:
+    def queue_for(self, request: DeviceRequest, cancelled: Callable[[], bool]) -> dict[str, int]:
         """As `try_take`, but waits for its turn."""
         with self._ticket(request) as ticket:
             while (taken := self.try_take(request, cancelled, ticket)) is None:
@@ -95,7 +97,7 @@ class LockFolder:
                     os.utime(ticket)
         return taken
 
-    def waiting(self, ahead_of: Path | None = None) -> list[Request]:
+    def waiting(self, ahead_of: Path | None = None) -> list[DeviceRequest]:
         """The live requests, oldest first."""
         tickets = sorted(self.path.glob("wait-*"))
         requests = (_read_ticket(path) for path in tickets if ahead_of is None or path < ahead_of)
@@ -132,7 +134,7 @@ class LockFolder:
             ) from None
 
     @contextmanager
-    def _ticket(self, request: Request) -> Iterator[Path]:
+    def _ticket(self, request: DeviceRequest) -> Iterator[Path]:
         # The monotonic clock is the host's own, and a correction of the time does not move it.
         ticket = self.path / f"wait-{time.monotonic_ns():020d}-{uuid.uuid4().hex[:8]}"
         draft = ticket.with_name(f".{ticket.name}")
@@ -159,14 +161,14 @@ def _unlock(descriptor: int) -> None:
     os.close(descriptor)
 
 
-def _read_ticket(path: Path) -> Request | None:
+def _read_ticket(path: Path) -> DeviceRequest | None:
     """The request of a waiter that is alive and running. A dead one's ticket is swept away."""
     with suppress(OSError, msgspec.DecodeError), os.fdopen(os.open(path, _READ), "rb") as stream:
         try:
             fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
             if time.time() - os.fstat(stream.fileno()).st_mtime < SUSPENDED_AFTER_SECONDS:
-                return msgspec.json.decode(stream.read(), type=Request)
+                return msgspec.json.decode(stream.read(), type=DeviceRequest)
         else:
             path.unlink()
     return None

@@ -31,7 +31,7 @@ class ProbeResult:
 
 
 @dataclass
-class Survey:
+class HardwareSurvey:
     host: Host
     # Only those that *_VISIBLE_DEVICES leaves.
     gpus: list[Gpu] = field(default_factory=list)
@@ -78,8 +78,10 @@ class Survey:
             self.hidden.append(f"{hidden} hidden by {' and '.join(masks)}")
 
 
-def take_survey(vendors: Iterable[Vendor] = PROBES, engine_python: Path | None = None) -> Survey:
-    survey = Survey(cpu_host())
+def take_survey(
+    vendors: Iterable[Vendor] = PROBES, engine_python: Path | None = None
+) -> HardwareSurvey:
+    survey = HardwareSurvey(cpu_host())
     allowed = _allowed_probes()
     for vendor in vendors:
         probes = dict(PROBES[vendor])

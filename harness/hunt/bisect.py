@@ -10,14 +10,14 @@ from harness.hunt.bisect_answer import bisect_answer
 from harness.hunt.bisection import Bisection, Standing
 from harness.hunt.builds.commits import Builds, open_builds, question_over
 from harness.hunt.builds.recipe import Recipe
+from harness.hunt.core.repository import Repository
+from harness.hunt.core.session import Answer, HuntOptions, open_session
+from harness.hunt.core.target import Target
 from harness.hunt.decide.bisect import SUSPECT_WEIGHT, BisectPlanner, CommitGraph
-from harness.hunt.evidence import Evidence
-from harness.hunt.git import Repository
-from harness.hunt.history import History, recorded_fault
-from harness.hunt.session import Answer, HuntOptions, open_session
-from harness.hunt.target import Target
-from harness.job import Job
-from harness.progress import Display
+from harness.hunt.evidence import HuntEvidence
+from harness.hunt.history import PriorAttempts, recorded_fault
+from harness.matrix.job import Job
+from harness.process.progress import Display
 from nightowl_base.intervals import percent
 from nightowl_base.wording import counted
 
@@ -125,12 +125,12 @@ def bisect(
         open_session("bisect", target, options, display, asked, repo.top) as session,
         open_builds(session, repo, request.recipe, ends, is_range=True) as builds,
     ):
-        history = History.of(session, repo, graph.commits)
+        history = PriorAttempts.of(session, repo, graph.commits)
         at_bad = request.trigger or history.trigger([graph.bad])
         trigger = at_bad or history.trigger(graph.commits[1:])
         builds.require_startable()
         session.save(trigger=trigger and trigger.id)
-        evidence = Evidence(request.signature, recorded_fault(trigger), must_show=not at_bad)
+        evidence = HuntEvidence(request.signature, recorded_fault(trigger), must_show=not at_bad)
         bisection = Bisection(planner, evidence, history, session.hunt.trigger, request.rerun_good)
         subjects = repo.subjects(graph.commits)
         return session.pursue(

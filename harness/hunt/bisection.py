@@ -12,8 +12,8 @@ import numpy as np
 
 from harness.hunt.decide.bisect import Belief, BisectPlanner, Conclusion
 from harness.hunt.decide.counts import Counts
-from harness.hunt.evidence import Evidence, Lead
-from harness.hunt.history import History
+from harness.hunt.evidence import HuntEvidence, Lead
+from harness.hunt.history import PriorAttempts
 
 # History helps to place a change, but the hunt's own runs must show that there is one. Three
 # failures against three passes give exactly 1 in 20.
@@ -39,8 +39,8 @@ class Standing:
 @dataclass
 class Bisection:
     planner: BisectPlanner
-    evidence: Evidence
-    history: History
+    evidence: HuntEvidence
+    history: PriorAttempts
     trigger: str | None = None  # the id of the failure that started the hunt
     rerun_good: bool = False  # run the good commit as soon as the fault has shown
 

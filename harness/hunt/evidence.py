@@ -92,7 +92,7 @@ class Lead:
         return f"{named}."
 
 
-class Evidence:
+class HuntEvidence:
     def __init__(
         self,
         wanted: str | None = None,

@@ -8,13 +8,13 @@ from datetime import datetime
 
 from flaky_tracker.home import Home
 from flaky_tracker.records import Attempt, Diagnosis
-from flaky_tracker.states.scope import COUNTED_PURPOSES
+from flaky_tracker.scope import COUNTED_PURPOSES
+from harness.attempt.preparation import load_inputs
+from harness.hunt.core.repository import Repository
+from harness.hunt.core.session import Session
 from harness.hunt.decide.counts import Counts
 from harness.hunt.evidence import ANY, Lead, could_be_same, family
-from harness.hunt.git import Repository
-from harness.hunt.session import Session
-from harness.job import Job
-from harness.preparation import load_inputs
+from harness.matrix.job import Job
 
 _SHORTEST_HASH = 7
 _HASH = re.compile(rf"[0-9a-fA-F]{{{_SHORTEST_HASH},64}}")
@@ -22,11 +22,11 @@ _TAG = re.compile(r"v\d[\w.+-]*")
 
 
 @dataclass(frozen=True)
-class History:
+class PriorAttempts:
     by_commit: Mapping[str, Sequence[Attempt]] = field(default_factory=dict)  # oldest commit first
 
     @classmethod
-    def of(cls, session: Session, repo: Repository, commits: Sequence[str]) -> "History":
+    def of(cls, session: Session, repo: Repository, commits: Sequence[str]) -> "PriorAttempts":
         """As it was when the hunt first began, so that a resumed hunt weighs the same."""
         home, job = session.options.home, session.target.job
         if len(home.bundles()) < 2:  # only the hunt's own

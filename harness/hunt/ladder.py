@@ -13,7 +13,7 @@ from harness.engine.build import Build
 from harness.engine.launch import LOOPBACK, ServerRequest, server_environment
 from harness.engine.spec import EngineSpec
 from harness.hunt.decide.isolate import BASELINE
-from harness.job import Job
+from harness.matrix.job import Job
 from nightowl_base.errors import InputError
 from nightowl_base.secrets import Masker
 

@@ -12,15 +12,22 @@ from pydantic import ValidationError
 from flaky_tracker.home import Home
 from flaky_tracker.hunts import hunt_path, read_hunt
 from flaky_tracker.records import UNKNOWN_COMMIT, Attempt
+from harness.attempt.preparation import Prepared
+from harness.attempt.provenance import recorded_environment
 from harness.checks import KINDS
 from harness.engine.build import find_program
 from harness.engine.resolve import with_users_engine
 from harness.engine.spec import EngineSpec
-from harness.hunt.target import Target, TargetOptions, at_head, lane_for, matrix_if_usable, tuned
-from harness.job import Job
+from harness.hunt.core.target import (
+    Target,
+    TargetOptions,
+    at_head,
+    lane_for,
+    matrix_if_usable,
+    tuned,
+)
 from harness.matrix.expand import job_for
-from harness.preparation import Prepared
-from harness.provenance import recorded_environment
+from harness.matrix.job import Job
 from nightowl_base.errors import InputError
 from nightowl_base.secrets import MASK, Masker
 from nightowl_base.wording import short

@@ -11,15 +11,15 @@ from flaky_tracker.hunts import Hunt, load_hunts
 from flaky_tracker.records import Attempt
 from harness.hunt.bisect import BisectRequest, bisect
 from harness.hunt.builds.recipe import Recipe
+from harness.hunt.core.repository import Repository
+from harness.hunt.core.session import Answer, HuntOptions
+from harness.hunt.core.target import Target, TargetOptions, tuned
 from harness.hunt.evidence import could_be_same
-from harness.hunt.git import Repository
 from harness.hunt.history import recorded_attempts, resolve_recorded
 from harness.hunt.repro import Goal, repro
-from harness.hunt.session import Answer, HuntOptions
-from harness.hunt.target import Target, TargetOptions, tuned
 from harness.matrix import Matrix
 from harness.matrix.hunt_keys import HuntKeys
-from harness.progress import Display
+from harness.process.progress import Display
 from harness.run.order import Order
 from harness.run.verdict import Verdict
 from nightowl_base.errors import InfraError, InputError

@@ -8,17 +8,17 @@ from flaky_tracker.hunts import Commit, Hunt
 from flaky_tracker.records import Attempt
 from harness.hunt.builds.commits import Builds, open_builds, question_over
 from harness.hunt.builds.recipe import Recipe
+from harness.hunt.core.repository import Repository
+from harness.hunt.core.session import Answer, HuntOptions, open_session
+from harness.hunt.core.target import Target
 from harness.hunt.decide.counts import Counts
 from harness.hunt.decide.repro import rate_ruled_out
 from harness.hunt.decide.verify import FAILURES_NEEDED, Side, VerifyDecision, decide_verify
-from harness.hunt.evidence import ANY, Evidence, Lead, could_be_same
-from harness.hunt.git import Repository
-from harness.hunt.history import History, recorded_fault
+from harness.hunt.evidence import ANY, HuntEvidence, Lead, could_be_same
+from harness.hunt.history import PriorAttempts, recorded_fault
 from harness.hunt.repro import describe_counts
-from harness.hunt.session import Answer, HuntOptions, open_session
-from harness.hunt.target import Target
-from harness.job import Job
-from harness.progress import Display
+from harness.matrix.job import Job
+from harness.process.progress import Display
 from nightowl_base.errors import InputError
 from nightowl_base.intervals import percent
 from nightowl_base.wording import counted
@@ -30,7 +30,7 @@ _ANY_SO_FAR = Lead("", wanted=ANY)
 
 class Verify:
     def __init__(
-        self, commits: Sequence[Commit], builds: Builds, evidence: Evidence, budget: int
+        self, commits: Sequence[Commit], builds: Builds, evidence: HuntEvidence, budget: int
     ) -> None:
         self._commits = commits
         self._before, self._after = (commit.commit for commit in commits)
@@ -191,10 +191,10 @@ def verify(
         open_session("verify", target, options, display, asked, repo.top) as session,
         open_builds(session, repo, recipe, ends) as builds,
     ):
-        trigger = History.of(session, repo, [before]).trigger([before])
+        trigger = PriorAttempts.of(session, repo, [before]).trigger([before])
         builds.require_startable()
         session.save(trigger=trigger and trigger.id)
         subjects = repo.subjects(ends)
         commits = [Commit(commit=commit, subject=subjects[commit]) for commit in ends]
-        evidence = Evidence(wanted, recorded_fault(trigger))
+        evidence = HuntEvidence(wanted, recorded_fault(trigger))
         return session.pursue(Verify(commits, builds, evidence, options.max_runs))

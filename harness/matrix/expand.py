@@ -10,7 +10,7 @@ from harness.engine.build import find_program
 from harness.engine.resolve import with_users_engine
 from harness.hardware.host import cpu_host
 from harness.hardware.lanes import LaneChoice, choose_lane
-from harness.job import Job
+from harness.matrix.job import Job
 from harness.matrix.schema import Matrix
 from nightowl_base.errors import InputError, suggestion
 

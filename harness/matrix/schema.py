@@ -9,10 +9,10 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from harness.checks.base import Check
 from harness.engine.spec import EngineSpec
-from harness.fleet.slurm.keys import SlurmKeys
 from harness.hardware.lanes import LaneHardware
 from harness.matrix.ci_keys import CiKeys, LaneCi
 from harness.matrix.hunt_keys import HuntKeys
+from harness.matrix.slurm_keys import SlurmKeys
 from nightowl_base.fields import Word
 
 MAX_NAME_LENGTH = 200

@@ -10,15 +10,15 @@ from typing import Any
 import pytest
 
 from harness.matrix import load_matrix
-from harness.plugin import WORKER_INPUT
-from harness.progress import Display, Event
+from harness.process.progress import Display, Event
+from harness.process.signals import on_ending_signals
 from harness.run.items import Items, JobItem
 from harness.run.order import RunOptions, order_matrix
 from harness.run.relay import Relay
 from harness.run.session import Run, worker_for
 from harness.run.summary import summary_lines
 from harness.run.verdict import Verdict
-from harness.signals import on_ending_signals
+from nightowl_base import WORKER_INPUT
 from nightowl_base.errors import InfraError, InputError
 from nightowl_base.wording import printable
 

@@ -13,9 +13,9 @@ from harness.checks.gsm8k import Gsm8kCheck
 from harness.checks.lm_eval import LmEvalCheck
 from harness.engine.resolve import with_users_engine
 from harness.engine.spec import EngineSpec
-from harness.job import Job
 from harness.matrix import load_matrix_if_any
 from harness.matrix.expand import lane_of_host
+from harness.matrix.job import Job
 from harness.matrix.schema import valid_name
 from harness.run.order import Order, RunOptions, order_jobs
 from harness.run.session import Run, worker_for

@@ -8,14 +8,14 @@ from pathlib import Path
 import pytest
 
 from harness.attempt import run_attempt
-from harness.job import Job
-from harness.plugin import WORKER_INPUT
-from harness.preparation import Preparer
+from harness.attempt.preparation import Preparer
+from harness.attempt.worker import Worker
+from harness.matrix.job import Job
+from harness.process.signals import on_ending_signals
 from harness.run.order import Order
 from harness.run.relay import sender
 from harness.run.session import worker_for
-from harness.signals import on_ending_signals
-from harness.worker import Worker
+from nightowl_base import WORKER_INPUT
 
 
 class Items:

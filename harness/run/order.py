@@ -10,12 +10,12 @@ from flaky_tracker.diagnosis import check_user_rules
 from flaky_tracker.home import Home
 from flaky_tracker.quarantine import load_quarantine, quarantine_path
 from flaky_tracker.records import Purpose, new_attempt_id
+from harness.attempt.provenance import ci_job, inherited_environment
 from harness.engine.wheels import is_commit
 from harness.hardware.lanes import LaneChoice
-from harness.job import Job
 from harness.matrix import Matrix
 from harness.matrix.expand import job_for, lane_of_host, select_checks, with_repeats
-from harness.provenance import ci_job, inherited_environment
+from harness.matrix.job import Job
 from nightowl_base.errors import InputError
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import msgspec
 
 from harness.engine.launch import LOOPBACK
-from harness.progress import Event
+from harness.process.progress import Event
 
 _DATAGRAM_BYTES = 65_507
 

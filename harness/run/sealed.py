@@ -27,7 +27,7 @@ def run_under_pytest(run: Run, workers: int) -> None:
     arguments += ["-p", "no:cacheprovider", "-p", "no:faulthandler", "-p", "no:warnings"]
     workers = min(workers, len(run.order.jobs))
     if workers > 1:
-        arguments += ["-p", "xdist.plugin", "-p", "harness.plugin", "-n", str(workers)]
+        arguments += ["-p", "xdist.plugin", "-p", "nightowl.plugin", "-n", str(workers)]
     chatter = io.StringIO()
     with mock.patch.dict(os.environ, _SEAL), contextlib.redirect_stdout(chatter):
         status = pytest.main(arguments, plugins=[Conductor(run, _INI, run.display.show)])

@@ -10,12 +10,12 @@ from flaky_tracker.diagnosis import known_fault
 from flaky_tracker.quarantine import excuse, load_quarantine
 from flaky_tracker.records import Attempt, now
 from flaky_tracker.store import open_store
-from harness.job import Job
-from harness.preparation import Preparer, load_inputs
-from harness.progress import Display, Event
+from harness.attempt.preparation import Preparer, load_inputs
+from harness.attempt.worker import Worker
+from harness.matrix.job import Job
+from harness.process.progress import Display, Event
 from harness.run.order import Order
 from harness.run.verdict import Verdict
-from harness.worker import Worker
 from nightowl_base.errors import InfraError
 
 _SET_UP = "setting up"

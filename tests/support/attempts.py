@@ -6,12 +6,12 @@ from unittest import mock
 
 from flaky_tracker.bundle import Bundle, new_plan
 from harness.attempt import run_attempt
+from harness.attempt.preparation import Preparer
+from harness.attempt.worker import Worker
 from harness.checks import gsm8k
 from harness.hardware.lanes import choose_lane
 from harness.matrix import load_matrix
 from harness.matrix.expand import job_for
-from harness.preparation import Preparer
-from harness.worker import Worker
 from tests.support.engines import write_matrix
 
 

@@ -69,10 +69,10 @@ def bisect(
     from harness.cli.hunt_view import conclude
     from harness.hunt import bisect as bisecting
     from harness.hunt.builds.recipe import Recipe
+    from harness.hunt.core.target import find_target
     from harness.hunt.decide.bisect import DEFAULT_BUDGET
     from harness.hunt.evidence import wanted_fault
-    from harness.hunt.target import find_target
-    from harness.progress import Display
+    from harness.process.progress import Display
 
     if build_cost is not None and not 0 <= build_cost < math.inf:
         raise InputError(f"--build-cost is {build_cost:g}; give 0 or more runs")

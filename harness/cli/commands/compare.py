@@ -21,8 +21,8 @@ from harness.cli.options import (
 from harness.cli.output import Exit, finish, print_json, say, tell
 
 if TYPE_CHECKING:
-    from flaky_tracker.hunts import Due, Hunt, Row
-    from harness.hunt.target import TargetOptions
+    from flaky_tracker.hunts import ComparisonRow, Hunt, LaneCheck
+    from harness.hunt.core.target import TargetOptions
     from harness.matrix import Matrix
 
 # With four starts a side, the 99% interval of a speed is 2.6 times the spread between starts.
@@ -72,9 +72,9 @@ def compare(
     from harness.hunt.builds.recipe import Recipe
     from harness.hunt.comparing import turns
     from harness.hunt.comparing.selection import due_on_every_lane, jobs_on
-    from harness.hunt.target import Target, TargetOptions, lane_for
+    from harness.hunt.core.target import Target, TargetOptions, lane_for
     from harness.matrix import load_matrix
-    from harness.progress import Display
+    from harness.process.progress import Display
 
     if merge:
         _merge_only((before, after), checks or [], tags or [], repo, matrix, home, as_json)
@@ -100,7 +100,7 @@ def compare(
     )
     target = Target(jobs[0], chosen, notes=[chosen.note] if chosen.note else [])
     with Display() as display:
-        request = turns.Request(jobs, due, ends, rounds)
+        request = turns.CompareRequest(jobs, due, ends, rounds)
         ended = turns.compare(request, target, repository, recipe, options, display)
     _conclude(ends, _merged_rows(home, ends, due), ended, as_json)
 
@@ -108,7 +108,7 @@ def compare(
 def _on_slurm(
     matrix: "Matrix",
     asked: "TargetOptions",
-    due: list["Due"],
+    due: list["LaneCheck"],
     ends: tuple[str, str],
     rounds: int,
     home: Path | None,
@@ -148,7 +148,7 @@ def _merge_only(
     from harness.cli.hunt_call import repository_and_recipe
     from harness.hunt.builds.recipe import Recipe
     from harness.hunt.comparing.selection import due_on_every_lane
-    from harness.hunt.target import TargetOptions
+    from harness.hunt.core.target import TargetOptions
     from harness.matrix import load_matrix, load_matrix_if_any
 
     loaded = load_matrix(matrix) if checks or tags else load_matrix_if_any(matrix)
@@ -166,8 +166,8 @@ def _merge_only(
 
 
 def _merged_rows(
-    home: Path | None, ends: tuple[str, str], due: list["Due"], *, is_guess: bool = False
-) -> list["Row"]:
+    home: Path | None, ends: tuple[str, str], due: list["LaneCheck"], *, is_guess: bool = False
+) -> list["ComparisonRow"]:
     """`due` may be a guess, for want of what the lanes themselves were asked."""
     from flaky_tracker.home import Home
     from flaky_tracker.hunts import load_hunts
@@ -182,7 +182,7 @@ def _merged_rows(
 
 
 def _conclude(
-    ends: tuple[str, str], rows: list["Row"], ended: "Hunt | None", as_json: bool
+    ends: tuple[str, str], rows: list["ComparisonRow"], ended: "Hunt | None", as_json: bool
 ) -> NoReturn:
     """After a run, the verdict is this lane's, so that each lane's job can pass by itself."""
     from harness.hunt.comparing.table import markdown, sentence_of, verdict_of

@@ -11,7 +11,7 @@ from harness.cli.options import SETUP_PANEL, EngineOption, JsonOption, MatrixOpt
 from harness.cli.output import print_json, say
 
 if TYPE_CHECKING:
-    from harness.hardware.checkup import Checkup
+    from harness.matrix.checkup import Checkup
 
 
 def register(app: typer.Typer) -> None:
@@ -28,7 +28,7 @@ def doctor(
 
     Example: nightowl doctor --matrix ci/matrix.yaml
     """
-    from harness.hardware.checkup import examine
+    from harness.matrix.checkup import examine
     from harness.matrix.load import DEFAULT_PATH, load_matrix, matrix_path
 
     has_matrix = matrix is not None or matrix_path(None) != DEFAULT_PATH or DEFAULT_PATH.exists()

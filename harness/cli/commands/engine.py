@@ -37,7 +37,7 @@ def install(
     from harness.engine.build import build_of_python
     from harness.engine.install import install_engine
     from harness.engine.sources import wanted_source
-    from harness.progress import Display, Event
+    from harness.process.progress import Display, Event
 
     with Display() as display:
         python, origin = install_engine(

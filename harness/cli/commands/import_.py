@@ -92,10 +92,10 @@ def import_(
     labels = Labels(_given(lane), commit and commit_name(commit), _given(run_id), _given(branch))
     if pipeline:
         from flaky_tracker.importers.buildkite import Selection, import_pipeline
-        from flaky_tracker.importers.buildkite_api import DEFAULT_URL, TOKEN_VARIABLE, Buildkite
+        from flaky_tracker.importers.buildkite_api import DEFAULT_URL, TOKEN_VARIABLE, BuildkiteApi
 
         token = os.environ.get(TOKEN_VARIABLE, "").strip()
-        api = Buildkite(pipeline, token, api_url or DEFAULT_URL, progress=tell)
+        api = BuildkiteApi(pipeline, token, api_url or DEFAULT_URL, progress=tell)
         selection = Selection(_since(since), labels, _queue_lanes(queues or []), not no_logs)
 
     tally, outage = Tally(), None

@@ -15,8 +15,8 @@ def init(matrix: MatrixOption = None, home: HomeOption = None, as_json: JsonOpti
     import os
     import shlex
 
-    from harness.hardware.checkup import examine
     from harness.matrix import Lane, matrix_path
+    from harness.matrix.checkup import examine
     from harness.matrix.starter import write_starter
 
     checkup = examine({"cpu": Lane(vendor="cpu")}, os.environ.get("NIGHTOWL_ENGINE"))

@@ -52,10 +52,10 @@ def isolate(
     from harness.cli.hunt_call import hunt_options, target_options
     from harness.cli.hunt_view import conclude
     from harness.hunt import isolate as isolating
+    from harness.hunt.core.target import find_target
     from harness.hunt.evidence import wanted_fault
     from harness.hunt.ladder import users_switch
-    from harness.hunt.target import find_target
-    from harness.progress import Display
+    from harness.process.progress import Display
 
     own = [users_switch(text) for text in switches or ()]
     found = find_target(target_options(target, name, matrix, lane, engine, timeout))

@@ -27,7 +27,7 @@ def prune(
 
     from flaky_tracker.home import Home
     from flaky_tracker.records import now
-    from harness.pruning import prune_builds, prune_logs
+    from harness.hunt.pruning import prune_builds, prune_logs
 
     before = now() - timedelta(days=days)
     logs = prune_logs(Home.locate(home), before, dry_run=dry_run)

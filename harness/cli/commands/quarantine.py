@@ -15,7 +15,7 @@ from nightowl_base.errors import InputError, suggestion
 
 if TYPE_CHECKING:
     from flaky_tracker.quarantine import Quarantine
-    from flaky_tracker.quarantine.proposals import Evidence
+    from flaky_tracker.quarantine.proposals import FaultHistory
 
 CheckArgument = Annotated[str, typer.Argument(metavar="CHECK", help="The check.")]
 EntryLane = Annotated[str | None, typer.Option("--lane", help="Needed if there are several.")]
@@ -187,15 +187,15 @@ def remove(
 @contextmanager
 def _opened(
     matrix: Path | None, home: Path | None, branch: str | None
-) -> Iterator[tuple["Quarantine", "Evidence"]]:
+) -> Iterator[tuple["Quarantine", "FaultHistory"]]:
     from flaky_tracker.home import Home
     from flaky_tracker.quarantine import load_quarantine, quarantine_path
-    from flaky_tracker.quarantine.proposals import Evidence
+    from flaky_tracker.quarantine.proposals import FaultHistory
     from flaky_tracker.store import open_store
 
     quarantine = load_quarantine(quarantine_path(matrix))
     with open_store(Home.locate(home)) as store:
-        yield quarantine, Evidence(store, branch)
+        yield quarantine, FaultHistory(store, branch)
     for problem in store.problems:
         tell(f"warning: {problem}")
 

@@ -59,8 +59,8 @@ def report(
     from dataclasses import replace
 
     from flaky_tracker.home import Home
+    from flaky_tracker.markup import web_url
     from flaky_tracker.report import webhook
-    from flaky_tracker.report.text import web_url
     from harness.cli.reporting import options_for, report_lines, write
 
     if site_url and not web_url(site_url):

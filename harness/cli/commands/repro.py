@@ -81,10 +81,10 @@ def repro(
     from harness.cli.hunt_call import placed, seconds_in, target_options, this_call, with_place
     from harness.cli.hunt_view import conclude
     from harness.hunt import repro as hunt
+    from harness.hunt.core.session import HuntOptions
+    from harness.hunt.core.target import find_target
     from harness.hunt.replay import replay_target
-    from harness.hunt.session import HuntOptions
-    from harness.hunt.target import find_target
-    from harness.progress import Display
+    from harness.process.progress import Display
 
     if precision is not None and not 0 < precision < 0.5:
         raise InputError(f"--precision is {precision:g}; give a fraction below 0.5, such as 0.05")
@@ -117,7 +117,7 @@ def repro(
 
 def _recorded(home: "Home", attempt_id: str | None, matrix: Path | None) -> "Attempt":
     """That attempt, or the latest failure that was no hunt's experiment."""
-    from flaky_tracker.states.scope import COUNTED_PURPOSES
+    from flaky_tracker.scope import COUNTED_PURPOSES
     from flaky_tracker.store import open_store
 
     if attempt_id is not None or home.bundles():
@@ -136,7 +136,7 @@ def _recorded(home: "Home", attempt_id: str | None, matrix: Path | None) -> "Att
 
 def _evaluated(home: "Home", check: str, matrix: Path | None) -> "Attempt | None":
     """A check that only `eval` has run is in no matrix, so its latest attempt stands for it."""
-    from harness.hunt.target import matrix_if_usable
+    from harness.hunt.core.target import matrix_if_usable
 
     if check in matrix_if_usable(matrix).checks or not home.bundles():
         return None
@@ -148,8 +148,8 @@ def _evaluated(home: "Home", check: str, matrix: Path | None) -> "Attempt | None
 
 
 def _what_can_run(path: Path | None) -> str:
+    from harness.hunt.core.target import matrix_if_usable
     from harness.hunt.repro import DEFAULT_ATTEMPTS
-    from harness.hunt.target import matrix_if_usable
 
     command = f"Repeat any command:\n  {repro_any_command(DEFAULT_ATTEMPTS)}"
     checks = {

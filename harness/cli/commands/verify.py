@@ -57,10 +57,10 @@ def verify(
     from harness.cli.hunt_view import conclude
     from harness.hunt import verify as verifying
     from harness.hunt.builds.recipe import Recipe
+    from harness.hunt.core.target import find_target
     from harness.hunt.decide.verify import DEFAULT_BUDGET
     from harness.hunt.evidence import wanted_fault
-    from harness.hunt.target import find_target
-    from harness.progress import Display
+    from harness.process.progress import Display
 
     asked = target_options(target, name, matrix, lane, engine, timeout)
     asked = placed(asked, on)

@@ -7,7 +7,7 @@ import msgspec
 
 from flaky_tracker.bundle import new_plan
 from flaky_tracker.home import Home
-from flaky_tracker.hunts import Due, Row
+from flaky_tracker.hunts import ComparisonRow, LaneCheck
 from harness.fleet.slurm.errands import CallNightowl
 from harness.fleet.slurm.lanes import cluster_lanes, named_lanes, resources_for
 from harness.fleet.slurm.queue import Queue
@@ -15,9 +15,9 @@ from harness.fleet.slurm.resources import Resources, longest_seconds
 from harness.fleet.slurm.spool import Spool
 from harness.fleet.slurm.task import Task
 from harness.hunt.comparing.rows import missing_row
-from harness.job import Job, digest
 from harness.matrix import Matrix
-from harness.progress import Display
+from harness.matrix.job import Job, digest
+from harness.process.progress import Display
 from nightowl_base.errors import InfraError
 from nightowl_base.secrets import Masker
 
@@ -30,13 +30,13 @@ class _Result(msgspec.Struct):
     """What `compare --json` printed."""
 
     verdict: str | None = None
-    rows: list[Row] = []
+    rows: list[ComparisonRow] = []
     error: str = "it gave no result"
 
 
 @dataclass(frozen=True)
 class Compared:
-    rows: list[Row]
+    rows: list[ComparisonRow]
     is_cut_short: bool  # by a lane's budget
     interrupted: bool
 
@@ -47,7 +47,7 @@ def with_options(arguments: Sequence[str], *options: str) -> list[str]:
     return [*(word for word in arguments[:end] if word != "--json"), *options, *arguments[end:]]
 
 
-def lanes_to_compare(matrix: Matrix, requested: str | None, due: Sequence[Due]) -> list[str]:
+def lanes_to_compare(matrix: Matrix, requested: str | None, due: Sequence[LaneCheck]) -> list[str]:
     """Raises InfraError if nothing is due on the cluster."""
     with_work = dict.fromkeys(lane for lane, _ in due)
     lanes = named_lanes(matrix, requested) or [n for n in cluster_lanes(matrix) if n in with_work]

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from flaky_tracker.bundle import Bundle, Due, missing_attempts
 from flaky_tracker.diagnosis import known_fault
 from flaky_tracker.records import UNKNOWN_COMMIT, Attempt, now
+from harness.attempt.preparation import load_inputs
 from harness.fleet.slurm.errands import RunAttempts
 from harness.fleet.slurm.parcel import secrets_of
 from harness.fleet.slurm.queue import Queue
@@ -24,8 +25,7 @@ from harness.fleet.slurm.resources import Resources, longest_seconds
 from harness.fleet.slurm.spool import Batch
 from harness.fleet.slurm.task import Task
 from harness.hardware.lanes import LaneHardware
-from harness.job import Job
-from harness.preparation import load_inputs
+from harness.matrix.job import Job
 from nightowl_base.errors import InfraError
 from nightowl_base.secrets import Masker
 

@@ -13,17 +13,17 @@ from msgspec.structs import replace
 
 from flaky_tracker.bundle import Bundle, Plan
 from harness.attempt import run_attempt
+from harness.attempt.preparation import Preparer
+from harness.attempt.provenance import inherited_environment
+from harness.attempt.worker import Worker
 from harness.engine.build import find_program
 from harness.fleet.slurm.node import node_name
 from harness.fleet.slurm.spool import Spool
 from harness.hardware.host import Host, cpu_host
 from harness.hardware.lanes import LaneHardware, choose_lane
-from harness.hunt.git import without_redirections
-from harness.job import Job
-from harness.preparation import Preparer
-from harness.progress import Event
-from harness.provenance import inherited_environment
-from harness.worker import Worker
+from harness.matrix.job import Job
+from harness.process.progress import Event
+from nightowl_base.git import without_redirections
 from nightowl_base.textfile import write_atomically
 
 _INTERRUPTED = 130

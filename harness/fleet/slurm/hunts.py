@@ -10,10 +10,10 @@ from harness.fleet.slurm.lanes import cluster_lanes, named_lanes, resources_for
 from harness.fleet.slurm.queue import Queue
 from harness.fleet.slurm.resources import Resources
 from harness.fleet.slurm.spool import Spool
-from harness.hunt.session import HuntOptions, Session
-from harness.hunt.target import Target, TargetOptions, matrix_if_usable
-from harness.job import Job
+from harness.hunt.core.session import HuntOptions, Session
+from harness.hunt.core.target import Target, TargetOptions, matrix_if_usable
 from harness.matrix import Matrix
+from harness.matrix.job import Job
 from nightowl_base.errors import InfraError, InputError
 from nightowl_base.wording import counted
 

@@ -4,10 +4,10 @@ import os
 from collections.abc import Mapping, Sequence
 
 from harness.fleet.slurm import tools
-from harness.fleet.slurm.keys import SlurmKeys
 from harness.fleet.slurm.resources import Resources, find_resources
-from harness.job import Job
 from harness.matrix import Matrix
+from harness.matrix.job import Job
+from harness.matrix.slurm_keys import SlurmKeys
 from nightowl_base.errors import InputError, suggestion
 
 

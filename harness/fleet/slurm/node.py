@@ -10,8 +10,9 @@ from typing import Protocol
 
 import msgspec
 
-from harness.fleet.slurm import eviction, parcel
-from harness.progress import Event
+from harness.attempt import eviction
+from harness.fleet.slurm import parcel
+from harness.process.progress import Event
 from nightowl_base.errors import InfraError, InputError
 from nightowl_base.secrets import Masker
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from harness.job import Job
+from harness.matrix.job import Job
 from nightowl_base.secrets import Masker
 
 VARIABLE = "NIGHTOWL_SLURM_SECRETS"

@@ -15,7 +15,7 @@ from harness.fleet.slurm.resources import Resources
 from harness.fleet.slurm.spool import Batch, Spool
 from harness.fleet.slurm.task import Task
 from harness.fleet.slurm.tools import JobRow, SlurmError
-from harness.progress import Display, Event
+from harness.process.progress import Display, Event
 from nightowl_base.errors import InputError
 from nightowl_base.wording import counted, duration
 

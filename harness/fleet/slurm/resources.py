@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from harness.execution import DEFAULT_TIMEOUT_SECONDS
-from harness.fleet.slurm.keys import SlurmKeys
+from harness.attempt.execution import DEFAULT_TIMEOUT_SECONDS
 from harness.fleet.slurm.tools import NodeGroup
-from harness.job import Job
+from harness.matrix.job import Job
+from harness.matrix.slurm_keys import SlurmKeys
 from nightowl_base.errors import InputError, suggestion
 from nightowl_base.wording import counted
 

@@ -18,10 +18,10 @@ from harness.fleet.slurm.resources import Resources
 from harness.fleet.slurm.spool import Spool
 from harness.hardware.host import cpu_host
 from harness.hardware.lanes import LaneChoice
-from harness.job import Job, digest
 from harness.matrix import Matrix
 from harness.matrix.expand import job_for, select_checks, with_repeats
-from harness.progress import Display
+from harness.matrix.job import Job, digest
+from harness.process.progress import Display
 from harness.run.order import Order, RunOptions, order_jobs
 from harness.run.session import Run, worker_for
 from harness.run.verdict import Verdict

@@ -11,14 +11,14 @@ from harness.fleet.slurm import endings
 from harness.fleet.slurm.node import OF_THE_JOB
 from harness.fleet.slurm.spool import Batch
 from harness.fleet.slurm.tools import JobRow
-from harness.progress import Display, Event
+from harness.process.progress import Display, Event
 
 # How long an NFS client may hide what another host wrote: its default `acdirmax`, and a margin.
 _LAG_SECONDS = 70
 
 
 @dataclass(frozen=True)
-class Ending:
+class TaskEnding:
     cause: str  # the same for every job that ends so; it follows "the job"
     detail: str = ""
 
@@ -31,7 +31,7 @@ class Task:
         self.node = ""
         self.is_waiting = True
         self.reason = ""  # why it waits
-        self.ending: Ending | None = None
+        self.ending: TaskEnding | None = None
         self._display = display
         self._offset = 0
         self._last_words = ""
@@ -50,7 +50,7 @@ class Task:
         return f"{job}{self.node and f' on {self.node}'} {self.ending.cause}{detail}"
 
     def end(self, cause: str, detail: str = "") -> None:
-        self.ending = self.ending or Ending(cause, detail)
+        self.ending = self.ending or TaskEnding(cause, detail)
         self.is_waiting = False
         self._display.forget(self._label)
 

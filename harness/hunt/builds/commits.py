@@ -16,12 +16,12 @@ from harness.engine.cached import StepFailedError, Workshop
 from harness.engine.sources import NoWheelError
 from harness.hunt.builds.cache import BuildCache, Receipt
 from harness.hunt.builds.methods import CANNOT_START, Checkout, Method
-from harness.hunt.builds.placement import CannotStartError, Placement, UnjudgeableError
+from harness.hunt.builds.placement import Placement, UnjudgeableError, UnstartableError
 from harness.hunt.builds.recipe import Recipe, choose_method, outside_scripts
-from harness.hunt.git import Repository
-from harness.hunt.session import Session
-from harness.hunt.startable import script_position
-from harness.job import Job, digest
+from harness.hunt.core.repository import Repository
+from harness.hunt.core.session import Session
+from harness.hunt.core.startable import script_position
+from harness.matrix.job import Job, digest
 from nightowl_base.errors import InfraError, InputError
 
 # So many builds in a row that fail for an outside reason stop the hunt, which can be resumed. One
@@ -58,7 +58,7 @@ class Builds:
                 self._jobs[commit, job.name] = moved
             except UnjudgeableError as error:
                 self.unjudgeable[commit] = str(error)
-                if isinstance(error, CannotStartError):
+                if isinstance(error, UnstartableError):
                     self._unstartable.add(commit)
                 self._session.display.tell(f"{commit[:12]} is skipped: {error}")
         return self._jobs.get((commit, job.name))
@@ -112,7 +112,7 @@ class Builds:
 
     def _mishap(self, commit: str, error: InfraError) -> Exception:
         if isinstance(error, StepFailedError) and error.status in CANNOT_START:
-            return CannotStartError(str(error))
+            return UnstartableError(str(error))
         if isinstance(error, NoWheelError):
             return UnjudgeableError(str(error))
         self.mishaps[commit] = error

@@ -13,7 +13,7 @@ from harness.engine.cached import StepFailedError, Workshop
 from harness.hunt.builds import container
 from harness.hunt.builds.cache import Receipt
 from harness.hunt.builds.methods import Engine, tree_in
-from harness.hunt.git import Repository
+from harness.hunt.core.repository import Repository
 from nightowl_base.errors import InfraError, InputError
 
 PLACEHOLDER = "{commit}"

@@ -12,7 +12,7 @@ from flaky_tracker.records import INFRA_KINDS
 from harness.engine.cached import StepFailedError, Workshop
 from harness.engine.environments import python_in
 from harness.hunt.builds.cache import Receipt
-from harness.hunt.git import Repository
+from harness.hunt.core.repository import Repository
 
 # What a shell answers for a program that is absent or may not be run, and for one that was killed.
 CANNOT_START = (126, 127)

@@ -10,8 +10,9 @@ from harness.engine.build import Build
 from harness.engine.cached import Workshop
 from harness.hunt.builds.cache import Receipt
 from harness.hunt.builds.methods import Engine, tree_in
-from harness.hunt.git import Repository, git
+from harness.hunt.core.repository import Repository
 from nightowl_base.errors import InputError
+from nightowl_base.git import git
 
 # What vLLM's compiled files are made from, and the Python that must match their signatures.
 KERNEL_PATHS = ("csrc", "cmake", "rust", "CMakeLists.txt", "pyproject.toml", "vllm/_custom_ops.py")

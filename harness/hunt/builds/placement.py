@@ -11,16 +11,16 @@ from harness.engine.spec import EngineSpec
 from harness.hunt.builds.container import PASSED_VARIABLE
 from harness.hunt.builds.methods import Engine, commit_environment, tree_in
 from harness.hunt.builds.recipe import runs_vllm
-from harness.hunt.git import Repository
-from harness.hunt.startable import is_compiled, obstacle_to, script_position
-from harness.job import Job
+from harness.hunt.core.repository import Repository
+from harness.hunt.core.startable import is_compiled, obstacle_to, script_position
+from harness.matrix.job import Job
 
 
 class UnjudgeableError(Exception):
     """This commit can give no evidence."""
 
 
-class CannotStartError(UnjudgeableError):
+class UnstartableError(UnjudgeableError):
     """The command, or the build command, is not there to be run."""
 
 
@@ -45,14 +45,14 @@ class Placement:
         environment |= self._search_paths(given, tree)
         if runs_vllm(job):
             if engine is None:
-                raise CannotStartError("the build left neither .venv/ nor vllm/ in the checkout")
+                raise UnstartableError("the build left neither .venv/ nor vllm/ in the checkout")
             job = _with_engine(job, engine, environment, given)
         job = _overriding(job, environment)
         command = _command_of(job)
         if command and (
             cause := obstacle_to(command, job.folder, (given | environment).get("PATH"))
         ):
-            raise CannotStartError(cause)
+            raise UnstartableError(cause)
         return job
 
     def _into_checkout(self, job: Job, folder: Path) -> Job:

@@ -10,10 +10,10 @@ from pathlib import Path
 from harness.hunt.builds.image import PLACEHOLDER, Image
 from harness.hunt.builds.methods import Checkout, Method, UsersCommand, Wheel
 from harness.hunt.builds.overlay import Overlay, refuse_kernel_changes
-from harness.hunt.git import Repository
-from harness.hunt.session import Session
-from harness.hunt.startable import is_compiled
-from harness.job import Job
+from harness.hunt.core.repository import Repository
+from harness.hunt.core.session import Session
+from harness.hunt.core.startable import is_compiled
+from harness.matrix.job import Job
 from nightowl_base.errors import InputError
 from nightowl_base.textfile import MIB
 

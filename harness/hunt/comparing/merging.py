@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from flaky_tracker.hunts import Due, Hunt, Row
+from flaky_tracker.hunts import ComparisonRow, Hunt, LaneCheck
 from harness.hunt.comparing.rows import missing_row
 
 
@@ -19,11 +19,11 @@ def comparisons_of(hunts: Iterable[Hunt], before: str, after: str) -> list[Hunt]
     return sorted(answered, key=lambda hunt: hunt.updated_at.timestamp())
 
 
-def merge(comparisons: Sequence[Hunt], due: Iterable[Due]) -> list[Row]:
+def merge(comparisons: Sequence[Hunt], due: Iterable[LaneCheck]) -> list[ComparisonRow]:
     """The latest rows for each lane and check that was due."""
-    latest: dict[Due, list[Row]] = {}
+    latest: dict[LaneCheck, list[ComparisonRow]] = {}
     for comparison in comparisons:
-        own: dict[Due, list[Row]] = {}
+        own: dict[LaneCheck, list[ComparisonRow]] = {}
         for row in comparison.rows:
             own.setdefault((row.lane, row.check), []).append(row)
         latest |= own

@@ -14,7 +14,7 @@ from evals.gates.measurement import Measurement, difference, mismatch, pool
 from evals.gates.paired import pair_grades
 from evals.gates.speed import SPEED_METRICS, SpeedMetric, ratio_between
 from evals.logprobs.measure import mean_nll
-from flaky_tracker.hunts import Mark, Reading, Row
+from flaky_tracker.hunts import ComparisonRow, Mark, Reading
 from flaky_tracker.records import Attempt
 from harness.checks.base import Check
 from harness.checks.logprobs import LogprobsCheck
@@ -37,11 +37,13 @@ class Sample:
 Samples = Sequence[Sample]
 
 
-def missing_row(lane: str, check: str, reason: str) -> Row:
-    return Row(lane=lane, check=check, measure="", verdict="missing", evidence=reason)
+def missing_row(lane: str, check: str, reason: str) -> ComparisonRow:
+    return ComparisonRow(lane=lane, check=check, measure="", verdict="missing", evidence=reason)
 
 
-def rows_for(lane: str, name: str, check: Check, before: Samples, after: Samples) -> list[Row]:
+def rows_for(
+    lane: str, name: str, check: Check, before: Samples, after: Samples
+) -> list[ComparisonRow]:
     for side, samples in (("before", before), ("after", after)):
         if not any(sample.is_judged for sample in samples):
             why = samples[-1].attempt.message if samples else "it did not run"
@@ -49,7 +51,7 @@ def rows_for(lane: str, name: str, check: Check, before: Samples, after: Samples
     found = list(_measured(check, before, after))
     if not found or any(sample.attempt.outcome == "failed" for sample in (*before, *after)):
         found.append(_outcome(before, after))
-    return [Row(lane=lane, check=name, **msgspec.structs.asdict(each)) for each in found]
+    return [ComparisonRow(lane=lane, check=name, **msgspec.structs.asdict(each)) for each in found]
 
 
 def _measured(check: Check, before: Samples, after: Samples) -> Iterator[Reading]:

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from flaky_tracker.hunts import Due
-from harness.hunt.target import TargetOptions, tuned
-from harness.job import Job
+from flaky_tracker.hunts import LaneCheck
+from harness.hunt.core.target import TargetOptions, tuned
 from harness.matrix import Matrix
 from harness.matrix.expand import job_for, select_checks
+from harness.matrix.job import Job
 from nightowl_base.errors import InfraError
 
 
-def due_on_every_lane(matrix: Matrix, names: Sequence[str], tags: Sequence[str]) -> list[Due]:
+def due_on_every_lane(matrix: Matrix, names: Sequence[str], tags: Sequence[str]) -> list[LaneCheck]:
     """What `nightowl run` would run on each, less what it would skip."""
     return [
         (lane, name)
@@ -20,7 +20,9 @@ def due_on_every_lane(matrix: Matrix, names: Sequence[str], tags: Sequence[str])
     ]
 
 
-def jobs_on(matrix: Matrix, lane: str, due: Sequence[Due], options: TargetOptions) -> list[Job]:
+def jobs_on(
+    matrix: Matrix, lane: str, due: Sequence[LaneCheck], options: TargetOptions
+) -> list[Job]:
     names = [name for its_lane, name in due if its_lane == lane]
     if not names:
         others = ", ".join(dict.fromkeys(its_lane for its_lane, _ in due)) or "no lane"

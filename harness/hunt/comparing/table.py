@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import get_args
 
 from flaky_tracker.drafts import comparison_table
-from flaky_tracker.hunts import Mark, Row
-from flaky_tracker.report.text import markdown_text
+from flaky_tracker.hunts import ComparisonRow, Mark
+from flaky_tracker.markup import markdown_text
 
 # The first mark that any row has gives the verdict.
 _VERDICTS = {
@@ -18,12 +18,12 @@ _VERDICTS = {
 }
 
 
-def verdict_of(rows: Sequence[Row]) -> str:
+def verdict_of(rows: Sequence[ComparisonRow]) -> str:
     marks = {row.verdict for row in rows} or {"missing"}
     return next(verdict for mark, verdict in _VERDICTS.items() if mark in marks)
 
 
-def sentence_of(verdict: str, rows: Sequence[Row], before: str, after: str) -> str:
+def sentence_of(verdict: str, rows: Sequence[ComparisonRow], before: str, after: str) -> str:
     counts = Counter(row.verdict for row in rows)
     marks = ", ".join(f"{counts[mark]} {mark}" for mark in get_args(Mark) if counts[mark])
     lanes = ", ".join(dict.fromkeys(row.lane for row in rows))
@@ -31,7 +31,7 @@ def sentence_of(verdict: str, rows: Sequence[Row], before: str, after: str) -> s
     return f"{verdict.capitalize()}: {after[:12]} against {before[:12]}{where}."
 
 
-def next_step_of(rows: Sequence[Row]) -> str | None:
+def next_step_of(rows: Sequence[ComparisonRow]) -> str | None:
     undecided = [row for row in rows if row.verdict == "undecided"]
     if any(row.measure == "failures" for row in undecided):
         return "For a check that fails only at times, use `nightowl verify`."
@@ -40,6 +40,6 @@ def next_step_of(rows: Sequence[Row]) -> str | None:
     return None
 
 
-def markdown(sentence: str, rows: Sequence[Row]) -> str:
+def markdown(sentence: str, rows: Sequence[ComparisonRow]) -> str:
     parts = [f"**{markdown_text(sentence)}**", comparison_table(rows), next_step_of(rows)]
     return "\n\n".join(filter(None, parts))

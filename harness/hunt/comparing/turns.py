@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from msgspec.structs import replace as with_fields
 
-from flaky_tracker.hunts import Commit, Due, Hunt, Row
+from flaky_tracker.hunts import Commit, ComparisonRow, Hunt, LaneCheck
 from flaky_tracker.records import Attempt
 from harness.baselines.accept import GATED_KINDS
 from harness.baselines.measurements import read_measurement
@@ -17,11 +17,11 @@ from harness.hunt.builds.commits import Builds, open_builds, question_over
 from harness.hunt.builds.recipe import Recipe
 from harness.hunt.comparing.rows import Sample, missing_row, rows_for
 from harness.hunt.comparing.table import next_step_of, sentence_of, verdict_of
-from harness.hunt.git import Repository
-from harness.hunt.session import Answer, HuntOptions, Session, open_session
-from harness.hunt.target import Target
-from harness.job import Job
-from harness.progress import Display
+from harness.hunt.core.repository import Repository
+from harness.hunt.core.session import Answer, HuntOptions, Session, open_session
+from harness.hunt.core.target import Target
+from harness.matrix.job import Job
+from harness.process.progress import Display
 from nightowl_base.wording import counted
 
 # Set for each turn. It keeps two turns from sharing an engine, and tells an attempt's side even
@@ -32,15 +32,15 @@ _DRIFT_ROUNDS = 2  # the fewest that show the noise between reruns
 
 
 @dataclass(frozen=True)
-class Request:
+class CompareRequest:
     jobs: Sequence[Job]  # of this lane
-    due: list[Due]
+    due: list[LaneCheck]
     ends: tuple[str, str]
     rounds: int
 
 
 class Compare:
-    def __init__(self, request: Request, session: Session, builds: Builds) -> None:
+    def __init__(self, request: CompareRequest, session: Session, builds: Builds) -> None:
         self._request = request
         self._session = session
         self._builds = builds
@@ -96,7 +96,7 @@ class Compare:
             unjudgeable=self._builds.unjudgeable.get(self._commits[side]),
         )
 
-    def _rows(self, job: Job) -> list[Row]:
+    def _rows(self, job: Job) -> list[ComparisonRow]:
         before, after = (self._samples[job.name, side] for side in _SIDES)
         for commit, reason in self._builds.unjudgeable.items():
             if not (before and after):
@@ -132,7 +132,7 @@ def _in_running_order(jobs: Sequence[Job]) -> list[Job]:
 
 
 def compare(
-    request: Request,
+    request: CompareRequest,
     target: Target,
     repo: Repository,
     recipe: Recipe,

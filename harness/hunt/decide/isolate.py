@@ -23,7 +23,7 @@ DEFAULT_RUNS_PER_ARM = 150
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class SwitchEffect:
     effect: Effect  # `unchanged` covers a rate that rose
     counts: Counts
     residual_rate: float | None  # the rate that cannot be ruled out; None once the arm has failed
@@ -31,7 +31,7 @@ class Finding:
 
 @dataclass(frozen=True, slots=True)
 class IsolateDecision:
-    findings: dict[str, Finding]  # by switch, in the order given
+    findings: dict[str, SwitchEffect]  # by switch, in the order given
     next_arm: str | None  # `BASELINE` or a switch; None with nothing pending ends the hunt
 
 
@@ -56,7 +56,7 @@ def decide_isolate(
         raise ValueError(f'a switch cannot be named "{BASELINE}"')
     budget = default_budget(len(switches)) if budget is None else budget
     findings = {
-        name: Finding(
+        name: SwitchEffect(
             _effect(baseline, counts, len(switches)),
             counts,
             None if counts.failures else rate_ruled_out(counts.attempts),

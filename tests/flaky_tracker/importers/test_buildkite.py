@@ -1,7 +1,7 @@
 import pytest
 
 from flaky_tracker.importers.buildkite import Selection, import_pipeline
-from flaky_tracker.importers.buildkite_api import Buildkite
+from flaky_tracker.importers.buildkite_api import BuildkiteApi
 from flaky_tracker.importers.executions import Labels
 from flaky_tracker.importers.intake import Tally, open_intake
 from flaky_tracker.store import open_store
@@ -35,7 +35,7 @@ def fetch(importing, server, monkeypatch):
     monkeypatch.setenv("BUILDKITE_API_TOKEN", TOKEN)
 
     def fetch(**queue_lanes):
-        api = Buildkite("vllm/ci", TOKEN, server.url, progress=print, sleep=fetch.pauses.append)
+        api = BuildkiteApi("vllm/ci", TOKEN, server.url, progress=print, sleep=fetch.pauses.append)
         with open_store(importing.home) as store, open_intake(store, Tally()) as intake:
             import_pipeline(api, Selection(START, Labels(), queue_lanes), intake, print)
         return {attempt.id: attempt for attempt in importing.attempts()}

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flaky_tracker.importers.console_session import Session
+from flaky_tracker.importers.console_session import ConsoleSession
 from flaky_tracker.importers.source import Output
 
 START = "===== test session starts =====\n"
@@ -90,7 +90,7 @@ def test_a_result_lost_in_output_is_settled_by_the_totals(importing, totals, out
 
 @given(st.lists(st.sampled_from([x for x in LOG.splitlines() if " in " not in x]), max_size=25))
 def test_no_order_of_lines_makes_a_pass_without_its_word(lines):
-    session = Session()
+    session = ConsoleSession()
     for line in lines:
         session.read(line, None)
     passes = sum(execution.outcome == "passed" for execution in session.executions())

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from flaky_tracker.home import Home
 from flaky_tracker.quarantine import Entry, Quarantine, excuse, load_quarantine
 from flaky_tracker.quarantine.entries import save_quarantine
-from flaky_tracker.quarantine.proposals import Evidence, propose
+from flaky_tracker.quarantine.proposals import FaultHistory, propose
 from flaky_tracker.renames import record_rename
 from flaky_tracker.states.survey import survey
 from nightowl_base.errors import InputError
@@ -93,7 +93,7 @@ def test_proposals(home, marks, entries, expected):
     attempts = history(marks)
     store = stored(home, attempts)
     found = survey(store, as_of=attempts[-1].started_at, branch="main")
-    proposals = propose(Quarantine(home.folder, entries), found, Evidence(store, "main"))
+    proposals = propose(Quarantine(home.folder, entries), found, FaultHistory(store, "main"))
     assert [(proposal.action, proposal.entry.rate) for proposal in proposals] == expected
 
 

@@ -7,11 +7,11 @@ import pytest
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
+from flaky_tracker.markup import page_path
 from flaky_tracker.records import Diagnosis, Step
 from flaky_tracker.report import logs
 from flaky_tracker.report.publish import MANIFEST, publish
 from flaky_tracker.report.summary import SIMULATED
-from flaky_tracker.report.text import page_path
 from nightowl_base.errors import InputError
 from nightowl_base.textfile import MIB
 from tests.support.histories import FIVE_OF_48, IMA

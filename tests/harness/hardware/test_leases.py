@@ -15,7 +15,7 @@ import pytest
 from harness.hardware import leases
 from harness.hardware.host import cpu_host
 from harness.hardware.lanes import LaneHardware, choose_lane
-from harness.hardware.locks import LockFolder, Request, WaitCancelledError, grant
+from harness.hardware.locks import DeviceRequest, LockFolder, WaitCancelledError, grant
 from nightowl_base.errors import InfraError
 from tests.support.gpu_outputs import mig_uuid
 from tests.support.gpus import A100, L4, MI300X
@@ -122,9 +122,9 @@ def test_a_request_for_two_is_not_overtaken(install):
 
 
 def test_those_ahead_reserve_only_what_they_can_use():
-    ahead = [Request(("a", "b"), 1), Request(("z",), 1)]
-    assert grant(Request(("a", "b", "c"), 2), ["a", "b", "c"], ahead) == ["b", "c"]
-    assert grant(Request(("a", "b"), 2), ["a", "b"], ahead) is None
+    ahead = [DeviceRequest(("a", "b"), 1), DeviceRequest(("z",), 1)]
+    assert grant(DeviceRequest(("a", "b", "c"), 2), ["a", "b", "c"], ahead) == ["b", "c"]
+    assert grant(DeviceRequest(("a", "b"), 2), ["a", "b"], ahead) is None
 
 
 @pytest.mark.parametrize("fate", ["killed", "suspended"])

@@ -10,8 +10,8 @@ from flaky_tracker.home import Home
 from flaky_tracker.hunts import load_hunts
 from harness.hunt.bisection import Bisection
 from harness.hunt.decide.bisect import BisectPlanner, CommitGraph
-from harness.hunt.evidence import Evidence
-from harness.hunt.history import History
+from harness.hunt.evidence import HuntEvidence
+from harness.hunt.history import PriorAttempts
 from tests.support.cli import finish
 from tests.support.engines import wait_until, write_matrix
 from tests.support.records import attempt, record
@@ -108,13 +108,13 @@ def test_an_old_fault_that_shows_first_does_not_hide_a_new_one(hunt, repo):
 def test_no_change_must_hold_for_every_fault_seen_at_the_bad_commit():
     commits = ["good", "middle", "bad"]
     graph = CommitGraph("good", "bad", {"middle": ["good"], "bad": ["middle"]})
-    old, new, evidence = diagnose_text("KeyError: x"), diagnose_text(IMA), Evidence()
+    old, new, evidence = diagnose_text("KeyError: x"), diagnose_text(IMA), HuntEvidence()
     for commit in commits:
         found = [old] * 300 + [new] * 60 * (commit == "bad") + [None] * 300
         for diagnosis in found:
             evidence.add(commit, attempt("failed" if diagnosis else "passed", diagnosis=diagnosis))
 
-    standing = Bisection(BisectPlanner(graph), evidence, History()).standing({})
+    standing = Bisection(BisectPlanner(graph), evidence, PriorAttempts()).standing({})
 
     assert (standing.lead.example, standing.conclusion.commits) == (new, ("bad",))
 

@@ -2,7 +2,7 @@
 
 import os
 
-from harness.hunt.git import Repository
+from harness.hunt.core.repository import Repository
 from tests.support.cli import finish
 from tests.support.repos import PASSES, Repo, fails
 

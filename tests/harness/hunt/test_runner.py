@@ -2,8 +2,8 @@ import threading
 from contextlib import closing
 from unittest import mock
 
-from harness.hunt.runner import ThreadRunner
-from harness.worker import Holdings
+from harness.attempt.worker import Holdings
+from harness.hunt.core.runner import ThreadRunner
 from tests.support.records import attempt
 
 
@@ -19,7 +19,7 @@ def test_attempts_come_in_the_order_of_submission_not_of_completion():
         return attempt(check=job)
 
     runner = ThreadRunner(2, lambda: mock.Mock(holdings=Holdings()))
-    with mock.patch("harness.hunt.runner.run_attempt", run), closing(runner):
+    with mock.patch("harness.hunt.core.runner.run_attempt", run), closing(runner):
         for job in ("first", "second", "third"):
             runner.submit(job)
         assert [runner.take().check for _ in range(3)] == ["first", "second", "third"]

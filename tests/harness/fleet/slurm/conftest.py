@@ -4,8 +4,8 @@ from unittest import mock
 
 import pytest
 
+from harness.attempt import eviction
 from harness.cli.main import main
-from harness.fleet.slurm import eviction
 from tests.support.cli import Result
 from tests.support.fake_slurm import FakeSlurm
 

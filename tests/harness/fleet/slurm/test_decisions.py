@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.attempt.eviction import VARIABLE, EvictionWatch
 from harness.fleet.slurm import endings, tools
 from harness.fleet.slurm.dispatch import deal
-from harness.fleet.slurm.eviction import VARIABLE, EvictionWatch
-from harness.fleet.slurm.keys import SlurmKeys
 from harness.fleet.slurm.resources import Resources
+from harness.matrix.slurm_keys import SlurmKeys
 from nightowl_base.errors import InfraError
 from tests.support.fake_slurm import SINFO
 

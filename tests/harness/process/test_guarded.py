@@ -7,9 +7,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from harness.engine import log_capture
-from harness.engine.log_capture import LogCapture
-from harness.engine.process import CannotStartError, GuardedProcess
+from harness.process import log_capture
+from harness.process.guarded import CannotStartError, GuardedProcess
+from harness.process.log_capture import LogCapture
 from tests.support.engines import living
 
 

@@ -8,6 +8,9 @@ from typing import NoReturn
 
 from evals.client import Client, RequestError
 from flaky_tracker.records import EngineUse
+from harness.attempt.failure import TimedOutError
+from harness.attempt.preparation import Prepared
+from harness.attempt.worker import Worker
 from harness.checks.context import Context
 from harness.engine.launch import (
     ServerRequest,
@@ -17,13 +20,10 @@ from harness.engine.launch import (
     server_environment,
 )
 from harness.engine.server import EngineDiedError, Server, reported_version
-from harness.failure import TimedOutError
 from harness.hardware.leases import acquire
-from harness.job import Job
-from harness.preparation import Prepared
-from harness.progress import Event
-from harness.signals import uninterrupted
-from harness.worker import Worker
+from harness.matrix.job import Job
+from harness.process.progress import Event
+from harness.process.signals import uninterrupted
 from nightowl_base.errors import InfraError
 
 DEFAULT_TIMEOUT_SECONDS = 3600  # on top of the wait for the server

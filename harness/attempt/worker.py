@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from flaky_tracker.bundle import Bundle, Plan
-from harness.engine.process import GuardedProcess
+from harness.attempt.preparation import Preparer
 from harness.engine.server import Server
 from harness.hardware.host import Host
 from harness.hardware.leases import Lease
-from harness.preparation import Preparer
-from harness.progress import Event
+from harness.process.guarded import GuardedProcess
+from harness.process.progress import Event
 
 
 @dataclass

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-WORKER_INPUT = "nightowl"
+from nightowl_base import WORKER_INPUT
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

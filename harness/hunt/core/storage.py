@@ -10,8 +10,8 @@ from flaky_tracker.drafts import hunt_draft
 from flaky_tracker.home import Home
 from flaky_tracker.hunts import FORMAT_VERSION, Fault, Hunt, Kind, load_hunts
 from flaky_tracker.records import Attempt
-from harness.hunt.target import Target
-from harness.provenance import ci_job, inherited_environment
+from harness.attempt.provenance import ci_job, inherited_environment
+from harness.hunt.core.target import Target
 from nightowl_base.textfile import write_atomically
 
 _MOST_FAULTS = 100

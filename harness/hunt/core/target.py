@@ -10,11 +10,11 @@ from flaky_tracker.importers.names import shortened
 from harness.checks.command import CommandCheck
 from harness.engine.resolve import with_users_engine
 from harness.hardware.lanes import LaneChoice
-from harness.hunt.git import head_of
-from harness.hunt.startable import obstacle_to
-from harness.job import Job
+from harness.hunt.core.repository import head_of
+from harness.hunt.core.startable import obstacle_to
 from harness.matrix import Matrix, load_matrix, load_matrix_if_any, matrix_path
 from harness.matrix.expand import job_for, lane_of_host
+from harness.matrix.job import Job
 from harness.matrix.load import DEFAULT_PATH, empty_matrix
 from nightowl_base.errors import InputError
 from nightowl_base.secrets import Masker

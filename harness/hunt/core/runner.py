@@ -13,8 +13,8 @@ from typing import Protocol
 
 from flaky_tracker.records import Attempt
 from harness.attempt import run_attempt
-from harness.job import Job
-from harness.worker import Worker
+from harness.attempt.worker import Worker
+from harness.matrix.job import Job
 
 _IDLE_SECONDS = 0.2
 # A flush to disk takes milliseconds: too much for attempts that take no longer themselves.

@@ -16,16 +16,22 @@ from flaky_tracker.diagnosis import check_user_rules
 from flaky_tracker.home import Home
 from flaky_tracker.hunts import Hunt, Kind, save_hunt
 from flaky_tracker.records import Attempt, now
-from harness.hunt.git import without_redirections
-from harness.hunt.runner import Runner, ThreadRunner
-from harness.hunt.storage import begin_hunt, discard, faults_among, unfinished_hunt, write_draft
-from harness.hunt.target import Target
-from harness.job import Job, digest
-from harness.preparation import Prepared, Preparer
-from harness.progress import Display, Event
-from harness.provenance import inherited_environment, recorded_environment
-from harness.worker import Worker
+from harness.attempt.preparation import Prepared, Preparer
+from harness.attempt.provenance import inherited_environment, recorded_environment
+from harness.attempt.worker import Worker
+from harness.hunt.core.runner import Runner, ThreadRunner
+from harness.hunt.core.storage import (
+    begin_hunt,
+    discard,
+    faults_among,
+    unfinished_hunt,
+    write_draft,
+)
+from harness.hunt.core.target import Target
+from harness.matrix.job import Job, digest
+from harness.process.progress import Display, Event
 from nightowl_base.errors import InfraError
+from nightowl_base.git import without_redirections
 from nightowl_base.wording import counted
 
 # Between two lines of live counts, so that quick attempts do not flood a log.

@@ -10,7 +10,7 @@ from harness.checks.base import Inputs
 from harness.engine.build import Build
 from harness.engine.cached import Progress
 from harness.engine.resolve import resolve_build
-from harness.job import Job
+from harness.matrix.job import Job
 from nightowl_base.errors import InfraError, InputError
 
 

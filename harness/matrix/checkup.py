@@ -16,7 +16,7 @@ from harness.hardware.health import complaint_about
 from harness.hardware.host import GIB, Device, Platform
 from harness.hardware.lanes import LaneHardware, cpu_lane, match_lane, name_words, own_lane
 from harness.hardware.probes.base import Gpu
-from harness.hardware.survey import ProbeResult, Survey, take_survey
+from harness.hardware.survey import HardwareSurvey, ProbeResult, take_survey
 from nightowl_base.errors import InputError
 
 _BRANDS = {"nvidia", "amd", "tesla", "geforce", "instinct", "radeon"}
@@ -97,7 +97,7 @@ def _users_build(engine: str) -> Build:
     return resolve_build(spec, "cpu", Path.cwd(), os.environ, lambda _: None, lambda _: None)
 
 
-def _verdict(lane: str | None, lanes: Mapping[str, LaneHardware], survey: Survey) -> str:
+def _verdict(lane: str | None, lanes: Mapping[str, LaneHardware], survey: HardwareSurvey) -> str:
     if lane is not None:
         return f'This host is lane "{lane}": it has {survey.summary()}.'
     fallback = cpu_lane(lanes)
@@ -116,7 +116,7 @@ def _state(gpu: Gpu) -> str:
     return f"{memory}, {errors}"
 
 
-def _lane_to_add(survey: Survey, taken: Mapping[str, LaneHardware]) -> str:
+def _lane_to_add(survey: HardwareSurvey, taken: Mapping[str, LaneHardware]) -> str:
     # The largest, so that an integrated GPU beside it is passed over.
     best = max((gpu.device for gpu in survey.gpus), key=lambda gpu: gpu.total_memory_bytes or 0)
     words = [word for word in re.findall(r"[\w.-]+", best.name) if word.casefold() not in _BRANDS]

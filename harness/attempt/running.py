@@ -1,4 +1,4 @@
-"""`run_attempt`: the only way that anything runs, and the record that it leaves."""
+"""Run one job, and record the attempt."""
 
 import time
 import traceback
@@ -7,18 +7,19 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from flaky_tracker.records import UNKNOWN_COMMIT, Attempt, EngineUse, Step, new_attempt_id, now
-from harness.cases import case_attempt
+from harness.attempt.cases import case_attempt
+from harness.attempt.eviction import EvictionWatch
+from harness.attempt.execution import Execution
+from harness.attempt.failure import BREAKDOWNS, Ending, judge
+from harness.attempt.preparation import Prepared
+from harness.attempt.provenance import ci_job, recorded_environment
+from harness.attempt.worker import Worker
 from harness.checks.context import CheckFailedError, Context, Evidence, NotApplicableError
 from harness.engine.build import commit_of
-from harness.execution import Execution
-from harness.failure import BREAKDOWNS, Ending, judge
-from harness.fleet.slurm.eviction import EvictionWatch
-from harness.job import Job
-from harness.preparation import Prepared
-from harness.progress import Event
-from harness.provenance import ci_job, model_identity, recorded_environment
-from harness.signals import uninterrupted
-from harness.worker import Worker
+from harness.engine.models import model_identity
+from harness.matrix.job import Job
+from harness.process.progress import Event
+from harness.process.signals import uninterrupted
 from nightowl_base.errors import InfraError, InputError
 from nightowl_base.secrets import Masker
 

@@ -13,9 +13,9 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from harness.engine import guardian
-from harness.engine.log_capture import LogCapture
-from harness.signals import uninterrupted
+from harness.process import guardian
+from harness.process.log_capture import LogCapture
+from harness.process.signals import uninterrupted
 from nightowl_base.errors import InfraError
 from nightowl_base.secrets import Masker
 

@@ -1,12 +1,9 @@
-"""Where an attempt came from: its CI job, its branch, its model and its environment."""
+"""Where an attempt came from: its CI job, its branch and its environment."""
 
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
-from flaky_tracker.records import Identity
-from harness.engine.launch import ServerRequest, option_value
 from nightowl_base.wording import printable
 
 # Variables that steer an engine. The rest of a host's environment is nobody's business.
@@ -51,19 +48,6 @@ def recorded_environment(used: Mapping[str, str], inherited: Mapping[str, str]) 
         for name, value in sorted(used.items())
         if name.startswith(_RECORDED_PREFIXES) or inherited.get(name) != value
     }
-
-
-def model_identity(request: ServerRequest, environment: Mapping[str, str]) -> Identity:
-    """The model, with the commit that the Hugging Face cache resolved its name to."""
-    revision = option_value(request.arguments, "--revision")
-    caches = environment.get("XDG_CACHE_HOME") or "~/.cache"
-    home = environment.get("HF_HOME") or f"{caches}/huggingface"
-    hub = environment.get("HF_HUB_CACHE") or f"{home}/hub"
-    folder = Path(hub).expanduser() / f"models--{request.model.replace('/', '--')}"
-    try:
-        return Identity(request.model, (folder / "refs" / (revision or "main")).read_text().strip())
-    except OSError:
-        return Identity(request.model, revision)
 
 
 def inherited_environment() -> dict[str, str]:

@@ -1,0 +1,1 @@
+"""Processes that cannot outlive Nightowl, their logs, signals and progress."""
