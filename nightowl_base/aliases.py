@@ -1,6 +1,6 @@
 """Make Python's imports follow the table of moved names."""
 
-import importlib
+import importlib.util
 import pkgutil
 import sys
 from collections import defaultdict
@@ -43,7 +43,7 @@ class _Forwarding(SourceFileLoader):
                 raise AttributeError(f"module {self.name!r} has no attribute {name!r}")
             return pkgutil.resolve_name(departed[name])
 
-        vars(module)["__getattr__"] = find
+        vars(module).update(__getattr__=find, __dir__=lambda: [*vars(module), *departed])
 
 
 class _Finder:
@@ -55,7 +55,9 @@ class _Finder:
         own = str(ROOT.joinpath(*name.split(".")[:-1]))
         found = PathFinder.find_spec(name, path)
         if found is None and name in MOVED and own in (path or ()):
-            return ModuleSpec(name, _Alias(name, own))
+            # With today's file as its source, `python -m` runs it under the released name too.
+            today = importlib.util.find_spec(MOVED[name])
+            return today and ModuleSpec(name, _Alias(name, str(today.origin)), origin=today.origin)
         if found and found.origin and found.origin.startswith(own) and name in _DEPARTED:
             found.loader = _Forwarding(name, found.origin)
         return found
