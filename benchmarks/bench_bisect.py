@@ -18,7 +18,7 @@ from benchmarks.markdown import print_header, print_row, share
 from benchmarks.rival_bisects import with_bayesect, with_git_bisect
 from benchmarks.simulated_bisect import Fault, Scenario, Trial, with_planner, with_workers
 from harness.hunt.decide.bisect import BisectPlanner, CommitGraph
-from harness.hunt.decide.counts import Counts
+from nightowl_base.counts import Counts
 
 # Reserved for reporting: the planner is tuned and tested on other seeds.
 FIRST_SEED = 2_000_000

@@ -12,9 +12,9 @@ import numpy as np
 from flaky_tracker.quarantine.cover import rise_above
 from flaky_tracker.states.changes import Flags
 from flaky_tracker.states.hosts import Peers
-from flaky_tracker.states.results import Rate
 from flaky_tracker.states.rules import Judgement, judge
 from flaky_tracker.states.signatures import lane_specificity
+from nightowl_base.counts import Counts
 
 Random = np.random.Generator
 HOSTS = 20
@@ -66,7 +66,7 @@ def flagged_hosts(random: Random, rate: float, first_host_rate: float, each: int
 def ever_lane_specific(random: Random, rate: float, lanes: int) -> bool:
     counts = (random.random((200, lanes)) < rate).cumsum(axis=0).tolist()
     return any(
-        lane_specificity([{str(lane): Rate(n, seen) for lane, n in enumerate(row)}]).specific
+        lane_specificity([{str(lane): Counts(seen, n) for lane, n in enumerate(row)}]).specific
         for seen, row in enumerate(counts, 1)
         if any(row) and not all(row)
     )

@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from harness.hunt.decide.counts import Counts
 from harness.hunt.decide.isolate import BASELINE, SwitchEffect, decide_isolate
 from harness.hunt.decide.verify import DEFAULT_BUDGET, decide_verify
+from nightowl_base.counts import Counts
 
 # Paths less likely than this are not followed; together they hold under a millionth.
 NEGLIGIBLE = 1e-12

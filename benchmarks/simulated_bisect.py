@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from harness.hunt.decide.bisect import DEFAULT_BUDGET, Belief, BisectPlanner, CommitGraph
-from harness.hunt.decide.counts import Counts
+from nightowl_base.counts import Counts
 
 PASS_TIME = 1.0
 CRASH_TIME = 0.1

@@ -9,9 +9,10 @@ from flaky_tracker.quarantine.cover import Excuse, judge_entry, recent_attempts,
 from flaky_tracker.quarantine.entries import Entry, Quarantine
 from flaky_tracker.renames import load_renames
 from flaky_tracker.states.changes import FEWEST_FAILURES, Flags, find_changes
-from flaky_tracker.states.results import Rate, Row, Survey
+from flaky_tracker.states.results import Row, Survey
 from flaky_tracker.states.rules import clean_attempts_needed
 from flaky_tracker.store import Store
+from nightowl_base.counts import Counts
 from nightowl_base.intervals import attempts_to_see, describe_rate
 
 # As long as a regression stays news: time to hunt the fault, but not to forget it.
@@ -41,15 +42,15 @@ class FaultHistory:
         return judge_entry(entry, self.seen(*entry.key), today)
 
 
-def current_rate(seen: Flags) -> Rate:
+def current_rate(seen: Flags) -> Counts:
     """Over the latest stretch in which the signature was seen at all."""
     edges = [0, *(cut.at for cut in find_changes(seen)), len(seen)]
     if len(edges) > 2 and not seen[edges[-2] :].any():
         edges.pop()
-    return Rate(int(seen[edges[-2] : edges[-1]].sum()), edges[-1] - edges[-2])
+    return Counts(edges[-1] - edges[-2], int(seen[edges[-2] : edges[-1]].sum()))
 
 
-def accepted_rate(rate: Rate) -> float:
+def accepted_rate(rate: Counts) -> float:
     """Rounded up to a whole percent, which reads well in review."""
     return math.ceil(100 * rate.failures / rate.attempts) / 100
 

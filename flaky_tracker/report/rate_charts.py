@@ -11,8 +11,9 @@ from flaky_tracker.markup import day, interval
 from flaky_tracker.report.charts import Axis, Chart
 from flaky_tracker.states.changes import Floats, Integers
 from flaky_tracker.states.history import Cell, History, moment
-from flaky_tracker.states.results import Rate, Row
+from flaky_tracker.states.results import Row
 from flaky_tracker.states.rules import DAY
+from nightowl_base.counts import Counts
 from nightowl_base.intervals import percent, wilson_interval
 from nightowl_base.wording import short
 
@@ -54,7 +55,7 @@ def _percent(rate: float) -> str:
     return f"{rate:.0%}" if round(rate * 100, 6).is_integer() else percent(rate)
 
 
-def _stretches(row: Row) -> list[Rate]:
+def _stretches(row: Row) -> list[Counts]:
     return [*(change.before for change in row.changes), row.current]
 
 

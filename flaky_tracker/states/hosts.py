@@ -10,9 +10,10 @@ import numpy as np
 from flaky_tracker.index.packing import FAILED, INFRA, MISSING, OUTCOMES, PASSED, HostDevices
 from flaky_tracker.states.changes import Flags, Integers
 from flaky_tracker.states.history import History, moment, spans
-from flaky_tracker.states.results import HostRate, Rate, Suspect
+from flaky_tracker.states.results import HostRate, Suspect
 from flaky_tracker.states.rows import STALE_DAYS
 from flaky_tracker.states.rules import DAY
+from nightowl_base.counts import Counts
 
 # Shared among a lane's hosts, or its devices. With a look after every attempt, it leaves 20 equal
 # hosts unflagged in over 95% of histories; benchmarks/bench_states.py measures it.
@@ -29,7 +30,7 @@ class Peers:
         self.attempts = np.bincount(stratum)
         self.failures = np.bincount(stratum[bad], minlength=len(self.attempts))
 
-    def compare(self, own: Integers, rivals: int) -> tuple[Rate, Rate, float] | None:
+    def compare(self, own: Integers, rivals: int) -> tuple[Counts, Counts, float] | None:
         """The rate of `own`, that of its peers, and its due; None if chance can explain it."""
         strata, attempts = np.unique(self.stratum[own], return_counts=True)
         with_peers = attempts < self.attempts[strata]
@@ -49,8 +50,8 @@ class Peers:
         if surprise < math.log(rivals / FALSE_FLAG_CHANCE):
             return None
         total = int(attempts.sum())
-        peers = Rate(int(all_failures.sum()) - failures, int(all_attempts.sum()) - total)
-        return Rate(failures, total), peers, expected
+        peers = Counts(int(all_attempts.sum()) - total, int(all_failures.sum()) - failures)
+        return Counts(total, failures), peers, expected
 
 
 def survey_hosts(

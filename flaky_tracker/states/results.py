@@ -6,14 +6,10 @@ from typing import Literal, get_args
 import msgspec
 
 from flaky_tracker.records import Outcome
+from nightowl_base.counts import Counts
 
 State = Literal["regressed", "failing", "flaky", "new", "fixed", "unknown", "passing"]
 WORST_FIRST: tuple[State, ...] = get_args(State)
-
-
-class Rate(msgspec.Struct, frozen=True):
-    failures: int
-    attempts: int
 
 
 class Sighting(msgspec.Struct, frozen=True):
@@ -45,8 +41,8 @@ class Change(msgspec.Struct, frozen=True, kw_only=True):
     width: int  # how many attempts could be the first at the new rate
     started_at: datetime  # of the likeliest first attempt at the new rate
     evident_at: datetime  # when the evidence first sufficed
-    before: Rate
-    after: Rate
+    before: Counts
+    after: Counts
     within_commit: bool  # the likeliest place lies between two attempts at one commit
     differences: list[Difference] = []  # for the latest change, if it rose within a commit
 
@@ -72,7 +68,7 @@ class Row(msgspec.Struct, frozen=True, kw_only=True):
     failures: int
     interval: tuple[float, float]
     outcomes: dict[Outcome, int]
-    current: Rate  # since the latest change
+    current: Counts  # since the latest change
     clean_streak: int
     changes: list[Change]  # oldest first; the last one decides the state
     signatures: list[SignatureCount]  # of failures, commonest first
@@ -93,8 +89,8 @@ class Row(msgspec.Struct, frozen=True, kw_only=True):
 class Specificity(msgspec.Struct, frozen=True):
     """A signature's failures among the attempts of the same checks, while the fault was there."""
 
-    seen_on: dict[str, Rate]
-    not_seen_on: dict[str, Rate]
+    seen_on: dict[str, Counts]
+    not_seen_on: dict[str, Counts]
     chance: float  # of so lopsided a spread, were the lanes alike
     specific: bool  # the evidence suffices
 
@@ -128,8 +124,8 @@ class Suspect(msgspec.Struct, frozen=True, kw_only=True):
     device: str | None
     lane: str
     outcome: Literal["failed", "infra"]
-    own: Rate
-    peers: Rate
+    own: Counts
+    peers: Counts
     expected: float  # how many of its attempts would end so, were it like its peers
 
 

@@ -10,8 +10,9 @@ from flaky_tracker.index.packing import FAILED, OUTCOMES, PASSED, PackedFault
 from flaky_tracker.records import UNKNOWN_COMMIT
 from flaky_tracker.states.changes import Cut, Flags, Integers
 from flaky_tracker.states.history import Cell, History, moment
-from flaky_tracker.states.results import Change, Difference, Rate, Row, Sighting, SignatureCount
+from flaky_tracker.states.results import Change, Difference, Row, Sighting, SignatureCount
 from flaky_tracker.states.rules import DAY, judge
+from nightowl_base.counts import Counts
 from nightowl_base.intervals import wilson_interval
 
 # A weekly check is not stale; one that has missed its week is.
@@ -81,8 +82,8 @@ def _start(sighting: Sighting) -> float:
     return sighting.started_at.timestamp()
 
 
-def _rate(failed: Flags) -> Rate:
-    return Rate(int(np.count_nonzero(failed)), len(failed))
+def _rate(failed: Flags) -> Counts:
+    return Counts(len(failed), int(np.count_nonzero(failed)))
 
 
 def _change(

@@ -4,9 +4,10 @@ import shlex
 from collections.abc import Iterable, Mapping
 
 from flaky_tracker.records import UNKNOWN_COMMIT
-from flaky_tracker.states.results import Change, Rate, Row, Signature, Specificity, Suspect
+from flaky_tracker.states.results import Change, Row, Signature, Specificity, Suspect
 from flaky_tracker.states.signatures import FEWEST_CLEAN_ATTEMPTS
 from nightowl_base.advice import repro_check_command
+from nightowl_base.counts import Counts
 from nightowl_base.intervals import attempts_to_see, describe_rate
 from nightowl_base.wording import listed, short
 
@@ -38,7 +39,7 @@ def repro_command(row: Row) -> str:
     if row.state == "new" and not row.clean_streak:
         # No pass has followed it, so it may well be certain, which a few attempts settle.
         return repro_check_command(row.check, FEWEST_REPRO_ATTEMPTS)
-    rate = row.current if row.current.failures else Rate(row.failures, row.attempts)
+    rate = row.current if row.current.failures else Counts(row.attempts, row.failures)
     count = attempts_to_see(rate.failures / rate.attempts) if rate.failures else 1
     return repro_check_command(
         row.check, min(max(count, FEWEST_REPRO_ATTEMPTS), MOST_REPRO_ATTEMPTS)
@@ -140,11 +141,11 @@ def _faults(row: Row) -> str:
     return f"{listed(counts, 'and')}."
 
 
-def _of(rate: Rate) -> str:
+def _of(rate: Counts) -> str:
     return f"{rate.failures:,} of {rate.attempts:,}"
 
 
-def _lanes(rates: Mapping[str, Rate], conjunction: str) -> str:
+def _lanes(rates: Mapping[str, Counts], conjunction: str) -> str:
     return listed([f"{lane} ({_of(rate)})" for lane, rate in rates.items()], conjunction, 5)
 
 

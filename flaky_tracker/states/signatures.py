@@ -9,8 +9,9 @@ import numpy as np
 from flaky_tracker.index.packing import FAILED, INFRA
 from flaky_tracker.states.changes import Integers
 from flaky_tracker.states.history import History, spans
-from flaky_tracker.states.results import WORST_FIRST, Rate, Signature, Specificity
+from flaky_tracker.states.results import WORST_FIRST, Signature, Specificity
 from flaky_tracker.states.rows import Judged
+from nightowl_base.counts import Counts
 from nightowl_base.intervals import wilson_interval
 
 # The chance that five tosses of a coin agree: five sightings on one of two equally used lanes.
@@ -19,7 +20,7 @@ SPECIFIC_CHANCE = 1 / 16
 FEWEST_CLEAN_ATTEMPTS = 10
 
 
-def lane_specificity(checks: Iterable[Mapping[str, Rate]]) -> Specificity:
+def lane_specificity(checks: Iterable[Mapping[str, Counts]]) -> Specificity:
     """From one signature's rate on each lane, for each check that it was seen in."""
     checks = list(checks)
     failures: Counter[str] = Counter()
@@ -28,7 +29,7 @@ def lane_specificity(checks: Iterable[Mapping[str, Rate]]) -> Specificity:
         for lane, rate in lanes.items():
             failures[lane] += rate.failures
             attempts[lane] += rate.attempts
-    rates = {lane: Rate(failures[lane], attempts[lane]) for lane in sorted(+attempts)}
+    rates = {lane: Counts(attempts[lane], failures[lane]) for lane in sorted(+attempts)}
     seen = {lane: rate for lane, rate in rates.items() if rate.failures}
     unseen = {lane: rate for lane, rate in rates.items() if not rate.failures}
     spared = {lane for lane, rate in unseen.items() if rate.attempts >= FEWEST_CLEAN_ATTEMPTS}
@@ -118,7 +119,7 @@ class _Grouper:
             last_seen=last_seen,
         )
 
-    def _rates(self, failed: dict[int, list[int]]) -> Iterable[dict[str, Rate]]:
+    def _rates(self, failed: dict[int, list[int]]) -> Iterable[dict[str, Counts]]:
         """Clean attempts from before a fault arrived, or after it left, say nothing of lanes."""
         for check in dict.fromkeys(self.cells[number].row.check for number in failed):
             numbers = self.by_check[check]
@@ -127,7 +128,8 @@ class _Grouper:
             rates = {}
             for number in numbers:
                 start, end = self.commits[number].searchsorted(spell).tolist()
-                rates[self.cells[number].row.lane] = Rate(len(failed.get(number, ())), end - start)
+                failures = len(failed.get(number, ()))
+                rates[self.cells[number].row.lane] = Counts(end - start, failures)
             yield rates
 
     def _spell(self, number: int, failures: list[int]) -> tuple[int, int]:

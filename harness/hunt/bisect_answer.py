@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from flaky_tracker.hunts import Commit, Hunt
 from harness.hunt.bisection import Bisection, Standing, total
 from harness.hunt.core.session import Answer
-from harness.hunt.decide.counts import Counts
 from harness.hunt.decide.repro import rate_ruled_out
+from nightowl_base.counts import Counts
 from nightowl_base.intervals import percent
 from nightowl_base.wording import counted
 

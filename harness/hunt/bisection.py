@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from harness.hunt.decide.bisect import Belief, BisectPlanner, Conclusion
-from harness.hunt.decide.counts import Counts
 from harness.hunt.evidence import HuntEvidence, Lead
 from harness.hunt.history import PriorAttempts
+from nightowl_base.counts import Counts
 
 # History helps to place a change, but the hunt's own runs must show that there is one. Three
 # failures against three passes give exactly 1 in 20.

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from flaky_tracker.records import FAILURE_KINDS, INFRA_KINDS, Attempt, Diagnosis
-from harness.hunt.decide.counts import Counts
+from nightowl_base.counts import Counts
 from nightowl_base.errors import InputError, suggestion
 from nightowl_base.wording import counted
 

@@ -12,9 +12,9 @@ from flaky_tracker.scope import COUNTED_PURPOSES
 from harness.attempt.preparation import load_inputs
 from harness.hunt.core.repository import Repository
 from harness.hunt.core.session import Session
-from harness.hunt.decide.counts import Counts
 from harness.hunt.evidence import ANY, Lead, could_be_same, family
 from harness.matrix.job import Job
+from nightowl_base.counts import Counts
 
 _SHORTEST_HASH = 7
 _HASH = re.compile(rf"[0-9a-fA-F]{{{_SHORTEST_HASH},64}}")

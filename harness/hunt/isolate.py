@@ -11,13 +11,13 @@ from flaky_tracker.hunts import Finding, Hunt
 from flaky_tracker.records import Attempt
 from harness.hunt.core.session import Answer, HuntOptions, open_session
 from harness.hunt.core.target import Target, require_startable
-from harness.hunt.decide.counts import Counts
 from harness.hunt.decide.isolate import BASELINE, IsolateDecision, decide_isolate, default_budget
 from harness.hunt.evidence import HuntEvidence, Lead, could_be_same
 from harness.hunt.ladder import Switch, ladder, under_sanitizer
 from harness.hunt.repro import describe_counts
 from harness.matrix.job import Job
 from harness.process.progress import Display
+from nightowl_base.counts import Counts
 from nightowl_base.errors import InfraError, InputError
 from nightowl_base.intervals import percent
 from nightowl_base.wording import counted, listed

@@ -10,11 +10,11 @@ from flaky_tracker.hunts import Hunt
 from flaky_tracker.records import UNKNOWN_COMMIT, Attempt
 from harness.hunt.core.session import Answer, HuntOptions, open_session
 from harness.hunt.core.target import Target, require_startable
-from harness.hunt.decide.counts import Counts
 from harness.hunt.decide.repro import attempts_for_precision, precision, rate_ruled_out
 from harness.hunt.replay import differences
 from harness.matrix.job import Job
 from harness.process.progress import Display
+from nightowl_base.counts import Counts
 from nightowl_base.intervals import attempts_to_see, describe_rate, percent, wilson_interval
 from nightowl_base.wording import counted, short
 

@@ -11,7 +11,6 @@ from harness.hunt.builds.recipe import Recipe
 from harness.hunt.core.repository import Repository
 from harness.hunt.core.session import Answer, HuntOptions, open_session
 from harness.hunt.core.target import Target
-from harness.hunt.decide.counts import Counts
 from harness.hunt.decide.repro import rate_ruled_out
 from harness.hunt.decide.verify import FAILURES_NEEDED, Side, VerifyDecision, decide_verify
 from harness.hunt.evidence import ANY, HuntEvidence, Lead, could_be_same
@@ -19,6 +18,7 @@ from harness.hunt.history import PriorAttempts, recorded_fault
 from harness.hunt.repro import describe_counts
 from harness.matrix.job import Job
 from harness.process.progress import Display
+from nightowl_base.counts import Counts
 from nightowl_base.errors import InputError
 from nightowl_base.intervals import percent
 from nightowl_base.wording import counted

@@ -15,11 +15,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness.hunt.decide.conclusion import NO_CHANGE_CONFIDENCE, Conclusion, conclude
-from harness.hunt.decide.counts import Counts
 from harness.hunt.decide.graph import CommitGraph
 from harness.hunt.decide.posterior import Posterior, infer
 from harness.hunt.decide.rates import scaled
 from harness.hunt.decide.selection import choose_position
+from nightowl_base.counts import Counts
 
 __all__ = [
     "CONFIDENCE",

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from harness.hunt.decide.counts import Counts
 from harness.hunt.decide.repro import rate_ruled_out
+from nightowl_base.counts import Counts
 
 Effect = Literal["vanished", "fell", "unchanged", "undecided"]
 

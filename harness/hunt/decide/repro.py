@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 
-from harness.hunt.decide.counts import Counts
+from nightowl_base.counts import Counts
 from nightowl_base.intervals import MISS_CHANCE, Z_95, wilson_interval
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
 
-from harness.hunt.decide.counts import Counts
 from harness.hunt.decide.repro import rate_ruled_out
+from nightowl_base.counts import Counts
 
 Side = Literal["before", "after"]
 Verdict = Literal["fixed", "not_fixed", "inconclusive"]

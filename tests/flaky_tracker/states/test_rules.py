@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 
 from benchmarks import bench_states as simulations
 from flaky_tracker.states.changes import find_changes, log_likelihood
-from flaky_tracker.states.results import Rate
 from flaky_tracker.states.rules import DAY, judge
 from flaky_tracker.states.signatures import lane_specificity
+from nightowl_base.counts import Counts
 from nightowl_base.intervals import attempts_to_see
 from tests.support.histories import FIVE_OF_48
 
@@ -127,6 +127,6 @@ def test_simulated_equal_lanes_are_rarely_called_specific():
 
 
 def test_a_lane_with_few_attempts_is_no_evidence_either_way():
-    lanes = {"l4": Rate(5, 48), "a100": Rate(0, 48)}
-    alone, with_few = lane_specificity([lanes]), lane_specificity([lanes | {"cpu": Rate(0, 3)}])
+    lanes = {"l4": Counts(48, 5), "a100": Counts(48, 0)}
+    alone, with_few = lane_specificity([lanes]), lane_specificity([lanes | {"cpu": Counts(3, 0)}])
     assert (with_few.specific, with_few.chance) == (True, alone.chance)

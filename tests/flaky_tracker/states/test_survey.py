@@ -5,8 +5,9 @@ import pytest
 
 from flaky_tracker.home import Home
 from flaky_tracker.renames import record_rename, undo_rename
-from flaky_tracker.states.results import Difference, Rate
+from flaky_tracker.states.results import Difference
 from flaky_tracker.states.sentences import verdict
+from nightowl_base.counts import Counts
 from nightowl_base.errors import InputError
 from tests.support.cli import REPOSITORY
 from tests.support.histories import FIVE_OF_48, OOM, history, surveyed
@@ -76,7 +77,7 @@ def test_an_old_history_tells_its_story_and_is_stale(home):
     row, other = surveyed(home, old, fresh, as_of=START + timedelta(hours=5001)).rows
     assert (row.state, row.stale, other.stale) == ("regressed", True, False)
     assert (row.change.likeliest, row.change.first_after) == ("c60", "c60")
-    assert (row.change.before, row.change.after) == (Rate(0, 60), Rate(3, 3))
+    assert (row.change.before, row.change.after) == (Counts(60, 0), Counts(3, 3))
     (earlier,) = surveyed(home, as_of=START + timedelta(hours=60)).rows
     assert (earlier.state, earlier.stale) == ("new", False)
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from benchmarks.simulated_bisect import Fault, Scenario, with_planner, with_workers
 from harness.hunt.decide.bisect import NO_CHANGE_PRIOR, SUSPECT_WEIGHT, BisectPlanner, CommitGraph
-from harness.hunt.decide.counts import Counts
 from harness.hunt.decide.rates import CHANGED_PRIOR, RATES, STEADY_PRIOR
+from nightowl_base.counts import Counts
 
 
 def names(numbers):

@@ -1,8 +1,8 @@
 import pytest
 
 from benchmarks.simulated_arms import isolate_trial
-from harness.hunt.decide.counts import Counts
 from harness.hunt.decide.isolate import BASELINE, decide_isolate
+from nightowl_base.counts import Counts
 
 EFFECTS = {
     "gone": (Counts(80, 9), Counts(80, 0), "vanished"),

@@ -2,12 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.hunt.decide.counts import Counts
 from harness.hunt.decide.repro import (
     attempts_for_precision,
     precision,
     rate_ruled_out,
 )
+from nightowl_base.counts import Counts
 from nightowl_base.intervals import attempts_to_see
 
 

@@ -3,8 +3,8 @@ import random
 import pytest
 
 from benchmarks.simulated_arms import verify_odds
-from harness.hunt.decide.counts import Counts
 from harness.hunt.decide.verify import decide_verify
+from nightowl_base.counts import Counts
 
 # name: before, after, options, then the verdict or else the side to run.
 SCENARIOS = {

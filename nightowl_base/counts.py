@@ -1,11 +1,11 @@
-"""The evidence that every decision rests on."""
+"""The failures among some attempts: the evidence that every state and decision rests on."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True, slots=True)
 class Counts:
-    """Judged attempts, and how many of them showed the fault that is being chased.
+    """Judged attempts, and how many of them failed, or showed the fault that is being chased.
 
     An attempt that is no evidence (infra, exit 125, another signature) is in neither number.
     """
