@@ -103,11 +103,9 @@ class PairedTest:
         heads, tails = math.floor(more + _ROUNDING), math.ceil(fewer - _ROUNDING)
         if heads <= tails:
             return False
-        ways = total = 1
-        for count in range(tails):
-            ways = ways * (heads + tails - count) // (count + 1)
-            total += ways
-        return bool(total / 2 ** (heads + tails) <= self._final_rate)
+        from scipy.special import bdtr
+
+        return bool(bdtr(tails, heads + tails, 0.5) <= self._final_rate)
 
 
 def pair_grades(

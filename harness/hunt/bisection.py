@@ -4,7 +4,6 @@ The planner weighs counts. This decides which counts it gets: which fault they a
 history, recorded in other surroundings, may still be trusted.
 """
 
-import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
@@ -117,9 +116,10 @@ def total(counts: Mapping[str, Counts], commits: Collection[str]) -> Counts:
 
 def _chance(higher: Counts, lower: Counts) -> float:
     """Fisher's exact test: the chance that, at one rate, so many failures fall on `higher`."""
-    failures, attempts = higher.failures + lower.failures, higher.attempts + lower.attempts
-    ways = sum(
-        math.comb(higher.attempts, count) * math.comb(lower.attempts, failures - count)
-        for count in range(higher.failures, min(failures, higher.attempts) + 1)
-    )
-    return ways / math.comb(attempts, failures)
+    from scipy.stats import hypergeom
+
+    both = higher + lower
+    if not higher.failures:  # scipy has no answer for no attempts
+        return 1.0
+    chance = hypergeom.sf(higher.failures - 1, both.attempts, both.failures, higher.attempts)
+    return round(float(chance), 12)  # so that 1 in 100 meets a threshold of 0.01
