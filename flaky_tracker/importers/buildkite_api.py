@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from datetime import datetime
+from functools import partial
 from typing import Any
 from urllib.parse import quote, urlencode, urljoin
 
@@ -15,6 +16,7 @@ from urllib3.util import parse_url
 
 from flaky_tracker.importers.source import Output
 from nightowl_base.errors import InfraError, InputError
+from nightowl_base.retries import TransientError, is_transient, with_retries
 from nightowl_base.textfile import MIB
 
 DEFAULT_URL = "https://api.buildkite.com"
@@ -142,34 +144,36 @@ class BuildkiteApi:
             if (origin := _origin(url)) != self._origin:
                 place = "{}://{}:{}".format(*origin)
                 raise ElsewhereError(f"Buildkite pointed at {place}, where the token is not sent")
-            response, body = self._get_patiently(url, read)
+            self._wait(self._pause)
+            try:
+                response, body = with_retries(partial(self._ask, url, read), _TRIES, self._wait)
+            except TransientError as error:
+                raise InfraError(f"Buildkite failed {_TRIES} times in a row ({error})") from None
+            self._pause = _rate_limit_pause(response)
             if not response.is_redirect:
                 return response, body
             url = _join(url, response.headers["Location"])
         raise InfraError(f"Buildkite redirected more than {_MAX_REDIRECTS} times")
 
-    def _get_patiently(
+    def _ask(
         self, url: str, read: Callable[[requests.Response], str]
     ) -> tuple[requests.Response, str]:
-        for tried in range(_TRIES):
-            if self._pause:
-                self._progress(f"Waiting {self._pause:g} s for Buildkite.")
-                self._sleep(self._pause)
-            self._pause = 2**tried
-            try:
-                with self._session.get(
-                    url, timeout=_TIMEOUT_SECONDS, allow_redirects=False, stream=True
-                ) as response:
-                    body = read(response) if response.status_code == 200 else ""
-            except (requests.RequestException, ValueError) as error:
-                trouble = type(error).__name__
-                continue
-            trouble = f"HTTP {response.status_code}"
-            if response.status_code < 500:
-                self._pause = _rate_limit_pause(response)
-                if response.status_code != 429:
-                    return response, body
-        raise InfraError(f"Buildkite failed {_TRIES} times in a row ({trouble})")
+        try:
+            with self._session.get(
+                url, timeout=_TIMEOUT_SECONDS, allow_redirects=False, stream=True
+            ) as response:
+                body = read(response) if response.status_code == 200 else ""
+        except (requests.RequestException, ValueError) as error:
+            raise TransientError(type(error).__name__) from None
+        if is_transient(status := response.status_code):
+            seconds = _rate_limit_pause(response) if status == 429 else None
+            raise TransientError(f"HTTP {status}", seconds)
+        return response, body
+
+    def _wait(self, seconds: float) -> None:
+        if seconds:
+            self._progress(f"Waiting {seconds:g} s for Buildkite.")
+            self._sleep(seconds)
 
     def _refusal(self, response: requests.Response, scope: str) -> InputError:
         causes = {

@@ -1,7 +1,6 @@
 """Tell a Slack-compatible webhook of changes of state, once each. Its URL is a secret."""
 
 import os
-import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from flaky_tracker.markup import more, slack_text, web_url
 from flaky_tracker.report.findings import Findings
 from flaky_tracker.report.summary import SIMULATED, describe_move
 from nightowl_base.errors import InfraError, InputError
+from nightowl_base.retries import TransientError, is_transient, with_retries
 from nightowl_base.textfile import MIB, read_bytes, write_atomically
 
 URL_VARIABLE = "NIGHTOWL_WEBHOOK_URL"
@@ -44,7 +44,10 @@ def notify(findings: Findings, home: Home, url: str) -> bool:
     path = home.folder / "notified.json"
     text, told = compose(findings, _recall(path))
     if text:
-        _post(url, text)
+        try:
+            with_retries(lambda: _post(url, text), _TRIES)
+        except TransientError as error:
+            raise InfraError(str(error)) from None
     home.folder.mkdir(parents=True, exist_ok=True)
     write_atomically(path, msgspec.json.encode(told))
     return bool(text)
@@ -86,16 +89,16 @@ def _recall(path: Path) -> Told:
 def _post(url: str, text: str) -> None:
     # With `mrkdwn` off, the * and _ of a check's name stay as they are.
     message = {"text": text, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
-    for tries_left in reversed(range(_TRIES)):
-        try:
-            with requests.post(
-                url, json=message, timeout=_TIMEOUT_SECONDS, allow_redirects=False, stream=True
-            ) as response:
-                status, wait = response.status_code, response.headers.get("Retry-After", "")
-        except (requests.RequestException, ValueError) as error:  # whose text holds the URL
-            raise InfraError(f"the webhook cannot be reached ({type(error).__name__})") from None
-        if 200 <= status < 300:
-            return
-        if not tries_left or not (status == 429 or status >= 500):
-            raise InfraError(f"the webhook answered HTTP {status}; check {URL_VARIABLE}")
-        time.sleep(min(int(wait) if wait.isdecimal() else 1, _LONGEST_WAIT_SECONDS))
+    try:
+        with requests.post(
+            url, json=message, timeout=_TIMEOUT_SECONDS, allow_redirects=False, stream=True
+        ) as response:
+            status, wait = response.status_code, response.headers.get("Retry-After", "")
+    except (requests.RequestException, ValueError) as error:  # whose text holds the URL
+        raise InfraError(f"the webhook cannot be reached ({type(error).__name__})") from None
+    trouble = f"the webhook answered HTTP {status}; check {URL_VARIABLE}"
+    if is_transient(status):
+        seconds = int(wait) if wait.isdecimal() else 1
+        raise TransientError(trouble, min(seconds, _LONGEST_WAIT_SECONDS))
+    if not 200 <= status < 300:
+        raise InfraError(trouble)
