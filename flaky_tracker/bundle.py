@@ -5,7 +5,6 @@ attempts.jsonl   append-only; a torn last line is ignored
 logs/ID/...      each attempt's logs
 """
 
-import fcntl
 import os
 import uuid
 from collections.abc import Iterable, Iterator
@@ -19,6 +18,7 @@ import msgspec
 
 from flaky_tracker.records import UNKNOWN_COMMIT, Attempt, Purpose, now
 from nightowl_base.errors import InputError
+from nightowl_base.locks import lock, try_lock
 from nightowl_base.textfile import MIB, read_bytes, write_atomically
 from nightowl_base.versioned import decode_versioned
 
@@ -107,7 +107,7 @@ class Bundle:
         """Record attempts; safe beside other writers. `durable` also outlasts a power cut."""
         lines = msgspec.json.Encoder().encode_lines(attempts)
         with self.attempts_path.open("a+b") as stream:
-            fcntl.flock(stream, fcntl.LOCK_EX)
+            lock(stream)
             _drop_torn_line(stream)
             stream.write(lines)
             stream.flush()
@@ -160,16 +160,12 @@ class Bundle:
     def running(self) -> Iterator[None]:
         """While this is held, what is still due is not yet `missing`. A kill releases it."""
         with self.plan_path.open("r+b") as stream:
-            fcntl.flock(stream, fcntl.LOCK_EX)
+            lock(stream)
             yield
 
     def is_running(self) -> bool:
         with self.plan_path.open("rb") as stream:
-            try:
-                fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return True
-        return False
+            return not try_lock(stream, shared=True)
 
     def _bad_line(self, offset: int, cause: str) -> InputError:
         with self.attempts_path.open("rb") as stream:

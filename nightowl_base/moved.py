@@ -37,6 +37,7 @@ MOVED = {
     "flaky_tracker.states.scope": "flaky_tracker.scope",
     "harness.baselines.files:Source": "harness.baselines.files:BaselineSource",
     "harness.cases": "harness.attempt.cases",
+    "harness.engine.cached:try_lock": "nightowl_base.locks:try_lock",
     "harness.engine.guardian": "harness.process.guardian",
     "harness.engine.log_capture": "harness.process.log_capture",
     "harness.engine.process": "harness.process.guarded",

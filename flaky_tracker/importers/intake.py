@@ -9,8 +9,6 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from pathlib import Path
 
-import filelock
-
 from flaky_tracker.bundle import Bundle, new_plan
 from flaky_tracker.importers.executions import (
     LOG_NAME,
@@ -23,6 +21,7 @@ from flaky_tracker.importers.executions import (
 from flaky_tracker.records import UNKNOWN_COMMIT, Attempt
 from flaky_tracker.store import Store
 from nightowl_base.errors import InputError
+from nightowl_base.locks import holding
 from nightowl_base.secrets import Masker
 from nightowl_base.textfile import MIB
 
@@ -123,7 +122,7 @@ def open_intake(store: Store, tally: Tally, queue: str = "files") -> Iterator[In
     """Imports of one `queue` take turns, so each sees the last one's work and can tidy after it."""
     folder = store.home.bundles_folder
     folder.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(store.home.folder / f".import-{queue}.lock"):
+    with holding(store.home.folder / f".import-{queue}.lock"):
         drafts = folder / f".import-{queue}"
         shutil.rmtree(drafts, ignore_errors=True)
         store.sync()

@@ -4,14 +4,15 @@ import sqlite3
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 
 import sqlalchemy as sql
-from filelock import FileLock
 
 from flaky_tracker.home import Home
 from flaky_tracker.index import schema
 from nightowl_base.errors import InputError
+from nightowl_base.locks import holding
 from nightowl_base.secrets import MASK
 from nightowl_base.textfile import write_atomically
 
@@ -44,21 +45,21 @@ class LocalDatabase(Database):
 
     def __init__(self, home: Home) -> None:
         self.path = home.index_path
-        self._lock = FileLock(self.path.with_suffix(".lock"), timeout=LOCK_SECONDS)
+        self._lock = partial(holding, self.path.with_suffix(".lock"), LOCK_SECONDS)
         super().__init__(_sqlite_engine(self.path))
 
     def prepare(self) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         if self._version() == schema.VERSION:
             return
-        with self._lock:
+        with self._lock():
             if self._version() != schema.VERSION:
                 self.rebuild(lambda _: None)
 
     def rebuild(self, fill: Callable[["Database"], object]) -> None:
         """Put a new index in this one's place, once `fill` has filled it."""
         path = self.path.with_suffix(".new")
-        with self._lock:
+        with self._lock():
             for leftover in (path, Path(f"{path}-journal")):
                 leftover.unlink(missing_ok=True)
             draft = Database(_sqlite_engine(path))
@@ -72,7 +73,7 @@ class LocalDatabase(Database):
 
     @contextmanager
     def writing(self) -> Iterator[sql.Connection]:
-        with self._lock, self.engine.begin() as connection:
+        with self._lock(), self.engine.begin() as connection:
             yield connection
 
     def _version(self) -> int | None:
@@ -159,7 +160,7 @@ def _home_id(home: Home) -> str:
     path = home.folder / "home-id"
     home.create()
     if not path.exists():
-        with FileLock(path.with_suffix(".lock")):
+        with holding(path.with_suffix(".lock")):
             if not path.exists():
                 write_atomically(path, uuid.uuid4().hex)
     return f"{path.read_bytes()[:32].hex()}-{path.stat().st_ino}"

@@ -1,6 +1,5 @@
 """Put a report's files into a folder: all of them or none, and nobody else's are touched."""
 
-import fcntl
 import os
 import shutil
 from collections.abc import Iterable, Iterator
@@ -8,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from nightowl_base.errors import InputError
+from nightowl_base.locks import lock
 from nightowl_base.textfile import MIB, read_text, write_atomically
 
 # It lists the report's own files. The name has no leading dot, since uploaders drop such files.
@@ -52,7 +52,7 @@ def _locked(folder: Path) -> Iterator[None]:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         with suppress(OSError):  # NFS cannot lock a folder
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            lock(descriptor)
         yield
     finally:
         os.close(descriptor)

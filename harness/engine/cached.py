@@ -1,6 +1,5 @@
 """Build something into the cache once, whatever the concurrent calls and interruptions."""
 
-import fcntl
 import os
 import shutil
 import time
@@ -11,6 +10,7 @@ from pathlib import Path
 from flaky_tracker.diagnosis import diagnose_file
 from harness.process.guarded import GuardedProcess, describe_exit
 from nightowl_base.errors import InfraError
+from nightowl_base.locks import try_lock
 from nightowl_base.textfile import write_atomically
 
 # Written last. A folder without it is the remains of an interrupted build.
@@ -103,11 +103,3 @@ def build_once(folder: Path, build: Callable[[Workshop], None], progress: Progre
                 raise
             write_atomically(folder / _COMPLETE, "")
     return folder
-
-
-def try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

@@ -8,7 +8,6 @@ nothing stale. The folder holds:
     turn        locked for the moment in which someone looks at the others
 """
 
-import fcntl
 import os
 import time
 import uuid
@@ -20,6 +19,7 @@ from urllib.parse import quote
 import msgspec
 
 from nightowl_base.errors import InfraError
+from nightowl_base.locks import lock, try_lock, unlock_and_close
 
 # Not $TMPDIR: CI agents and Slurm give each job its own, and the locks must be shared.
 DEFAULT_FOLDER = Path("/tmp/nightowl-locks")
@@ -86,7 +86,7 @@ class LockFolder:
             return {device: free.pop(device) for device in granted}
         finally:
             for descriptor in [*free.values(), turn]:
-                _unlock(descriptor)
+                unlock_and_close(descriptor)
 
     def queue_for(self, request: DeviceRequest, cancelled: Callable[[], bool]) -> dict[str, int]:
         """As `try_take`, but waits for its turn."""
@@ -105,9 +105,7 @@ class LockFolder:
 
     def _lock(self, name: str) -> int | None:
         descriptor = self._open(self.path / name)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not try_lock(descriptor):
             os.close(descriptor)
             return None
         return descriptor
@@ -140,7 +138,7 @@ class LockFolder:
         draft = ticket.with_name(f".{ticket.name}")
         descriptor = self._open(draft)
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            lock(descriptor)
             draft.write_bytes(msgspec.json.encode(request))
             draft.rename(ticket)
             yield ticket
@@ -155,20 +153,11 @@ def pause(seconds: float, cancelled: Callable[[], bool]) -> None:
     time.sleep(seconds)
 
 
-def _unlock(descriptor: int) -> None:
-    """For locks that were never handed on: a child that another thread is forking has a copy."""
-    fcntl.flock(descriptor, fcntl.LOCK_UN)
-    os.close(descriptor)
-
-
 def _read_ticket(path: Path) -> DeviceRequest | None:
     """The request of a waiter that is alive and running. A dead one's ticket is swept away."""
     with suppress(OSError, msgspec.DecodeError), os.fdopen(os.open(path, _READ), "rb") as stream:
-        try:
-            fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            if time.time() - os.fstat(stream.fileno()).st_mtime < SUSPENDED_AFTER_SECONDS:
-                return msgspec.json.decode(stream.read(), type=DeviceRequest)
-        else:
+        if try_lock(stream, shared=True):
             path.unlink()
+        elif time.time() - os.fstat(stream.fileno()).st_mtime < SUSPENDED_AFTER_SECONDS:
+            return msgspec.json.decode(stream.read(), type=DeviceRequest)
     return None

@@ -9,7 +9,6 @@ HOME/slurm/ID/          ID is that of the submitter's bundle
     INDEX.out           a task's output, with its progress
 """
 
-import fcntl
 import shutil
 import uuid
 from contextlib import suppress
@@ -21,6 +20,7 @@ import msgspec
 
 from flaky_tracker.bundle import Due
 from flaky_tracker.home import Home
+from nightowl_base.locks import lock, try_lock
 from nightowl_base.textfile import write_atomically
 
 
@@ -45,8 +45,7 @@ class Spool:
         """The latest with that question whose submitter is gone."""
         for path in sorted(home.folder.glob("slurm/*/question"), reverse=True):
             with suppress(OSError), path.open() as stream:
-                fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                if stream.read() == question:
+                if try_lock(stream, shared=True) and stream.read() == question:
                     return cls(path.parent)
         return None
 
@@ -65,7 +64,7 @@ class Spool:
         self.folder.mkdir(mode=0o700, exist_ok=True)  # jobs run what lies here
         (self.folder / "claims").mkdir(exist_ok=True)
         stream = (self.folder / "question").open("a")
-        fcntl.flock(stream, fcntl.LOCK_EX)
+        lock(stream)
         if not stream.tell():
             stream.write(question)
             stream.flush()

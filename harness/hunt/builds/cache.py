@@ -4,7 +4,6 @@ NAME/        a build, complete once `build_once` has marked it
 NAME.use     locked, shared, by each hunt that uses the build; its time is the last use
 """
 
-import fcntl
 import os
 import shutil
 import subprocess
@@ -14,10 +13,11 @@ from pathlib import Path
 
 import msgspec
 
-from harness.engine.cached import Progress, Workshop, build_once, is_built, try_lock
+from harness.engine.cached import Progress, Workshop, build_once, is_built
 from harness.hardware.host import GIB
 from harness.hardware.settings import number_setting
 from nightowl_base.cache import cache_folder
+from nightowl_base.locks import lock, try_lock
 from nightowl_base.textfile import write_atomically
 
 # The dozen builds of one bisection, at about 4 GiB each.
@@ -106,7 +106,7 @@ class BuildCache:
         while True:
             with ExitStack() as holding:
                 use = holding.enter_context(self._use_path(name).open("a"))
-                fcntl.flock(use, fcntl.LOCK_SH)
+                lock(use, shared=True)
                 if _is_current(use.fileno(), self._use_path(name)):
                     os.utime(use.fileno())
                     self._uses.push(holding.pop_all())
