@@ -6,7 +6,7 @@ from nightowl_base.counts import Counts
 class Rate(Counts):
     """`Counts`, with the failures first."""
 
-    __match_args__ = ("failures", "attempts")  # type: ignore[assignment]
+    __match_args__ = ("failures", "attempts")
     __hash__ = Counts.__hash__
 
     def __init__(self, failures: int, attempts: int) -> None:

@@ -1,36 +1,44 @@
 """Read users' text files however they were saved, and write files whole or not at all."""
 
-import codecs
 import os
 import uuid
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from pathlib import Path
 
 from nightowl_base.errors import InputError
 
 MIB = 1024 * 1024
 
-# UTF-32 comes first: its little-endian mark begins with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+# The one code page that is read. No detector tells code pages apart by a few letters.
+CODE_PAGE = "cp1252"
+_UNICODE = ("utf-8-sig", *(f"utf-{n}{order}" for n in (16, 32) for order in ("", "-le", "-be")))
+# chardet knows UTF-16 by its share of letters, which digits and colour codes would spoil.
+_AS_LETTERS = bytes.maketrans(b"\x1b" + bytes(range(33, 127)), b"a" * 95)
 
 
-def sniff_encoding(head: bytes) -> str:
-    """The codec that a file's first bytes call for; UTF-8 unless they say otherwise."""
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    # Mostly-ASCII text in UTF-16 without a mark has a zero in every other byte.
-    even, odd = head[0:512:2], head[1:512:2]
-    if odd and odd.count(0) > 0.8 * len(odd) and even.count(0) < 0.1 * len(even):
-        return "utf-16-le"
-    if odd and even.count(0) > 0.8 * len(even) and odd.count(0) < 0.1 * len(odd):
-        return "utf-16-be"
-    return "utf-8"
+def sniff_encoding(head: bytes, otherwise: str = "utf-8") -> str:
+    """The Unicode codec that these bytes are in, or `otherwise` if they are in none."""
+    if _is_plain_utf8(head):  # nearly every file, which spares it the loading of chardet's models
+        return "utf-8"
+    import chardet
+
+    found = chardet.detect(
+        head.translate(_AS_LETTERS),
+        max_bytes=len(head),
+        include_encodings=("utf-8", *_UNICODE, otherwise),
+        no_match_encoding=otherwise,
+        compat_names=False,
+    )
+    return found["encoding"] or otherwise
+
+
+def _is_plain_utf8(head: bytes) -> bool:
+    """Valid UTF-8 beside a bad byte counts: that is damage, not another encoding."""
+    if head.startswith((BOM_UTF8, BOM_UTF16_LE, BOM_UTF16_BE)):
+        return False
+    if b"\0" in (start := head[:4096]):  # a few are stray bytes, which chardet takes for UTF-16
+        return start.count(0) < len(start) / 4
+    return head.isascii() or not head.decode("utf-8", "ignore").isascii()
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -50,15 +58,12 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 def decode_text(content: bytes, path: Path) -> str:
     """Text with `\\n` line ends, from UTF-8, UTF-16, UTF-32 or Windows-1252."""
-    encoding = sniff_encoding(content)
+    encoding = sniff_encoding(content, CODE_PAGE)
     try:
-        text = content.decode(encoding)
+        text = content.decode(encoding, "replace" if encoding == CODE_PAGE else "strict")
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
-        # Valid UTF-8 beside the bad byte means damage, not another encoding.
-        if encoding != "utf-8" or not content.decode("utf-8", "ignore").isascii():
-            raise InputError(f"is not valid {encoding}; save it as UTF-8", path, line) from None
-        text = content.decode("cp1252", "replace")
+        raise InputError(f"is not valid {encoding}; save it as UTF-8", path, line) from None
     if "\0" in text:
         raise InputError("is not a text file", path)
     return text.replace("\r\n", "\n").replace("\r", "\n")

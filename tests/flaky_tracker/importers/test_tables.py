@@ -37,6 +37,12 @@ def test_the_same_rows_however_saved_are_duplicates(importing, content):
     assert len(importing.home.bundles()) == 1
 
 
+def test_a_file_in_another_code_page_is_not_garbled_in_silence(importing):
+    content = CLEAN.replace("é", " Ошибка ").encode("cp1251")
+    (warning,) = importing.text(content, "russian.csv").warnings
+    assert "read as Windows-1252, which gives 'Îøèáêà'" in warning
+
+
 def test_ids_never_change_between_versions(importing):
     importing.text(HEADER + PASS)
     assert [attempt.id for attempt in importing.attempts()] == ["85189aa5f125a46610a7c987"]
