@@ -1,3 +1,5 @@
 """Evaluations that need only a server's URL."""
 
-import nightowl_base  # noqa: F401  (it makes the released import paths work)
+from nightowl_base.namesakes import shared_path
+
+__path__ = shared_path(__name__)

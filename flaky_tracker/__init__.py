@@ -1,3 +1,5 @@
 """Remembers and judges: records, bundles, the index, diagnosis, states, imports, the report."""
 
-import nightowl_base  # noqa: F401  (it makes the released import paths work)
+from nightowl_base.namesakes import shared_path
+
+__path__ = shared_path(__name__)

@@ -1,3 +1,5 @@
 """Runs things: the matrix, engines, checks, hunts and the command line."""
 
-import nightowl_base  # noqa: F401  (it makes the released import paths work)
+from nightowl_base.namesakes import shared_path
+
+__path__ = shared_path(__name__)

@@ -1,0 +1,17 @@
+"""Nightowl's Python API. Each function returns what its command prints with `--json`."""
+
+from nightowl.api import bisect, compare, diagnose, isolate, repro, run, states, verify
+from nightowl_base.errors import InfraError, InputError
+
+__all__ = [
+    "InfraError",
+    "InputError",
+    "bisect",
+    "compare",
+    "diagnose",
+    "isolate",
+    "repro",
+    "run",
+    "states",
+    "verify",
+]

@@ -4,11 +4,13 @@ pytest loads it into every suite, so it does nothing, and imports nothing, until
 """
 
 import re
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from nightowl_base import WORKER_INPUT
+from nightowl_base.namesakes import own_packages, taken_names
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -21,13 +23,24 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
-    if WORKER_INPUT in getattr(config, "workerinput", {}):
-        from harness.run.items import join_run
+    is_worker = WORKER_INPUT in getattr(config, "workerinput", {})
+    matrices = [path for path in map(Path, config.args) if _is_matrix(path)]
+    if not is_worker and not matrices:
+        return
+    if not is_worker and len(matrices) < len(config.args) and (taken := taken_names()):
+        raise pytest.UsageError(
+            f"this project and Nightowl each have a package `{taken[0]}`, so their tests cannot "
+            "share a process; name the matrix alone, or use `nightowl run`"
+        )
+    names = ExitStack()
+    names.enter_context(own_packages())
+    config.add_cleanup(names.close)
+    from harness.run.conductor import conduct_matrix
+    from harness.run.items import join_run
 
+    if is_worker:
         join_run(config)
-    elif matrices := [path for path in map(Path, config.args) if _is_matrix(path)]:
-        from harness.run.conductor import conduct_matrix
-
+    else:
         conduct_matrix(config, matrices)
 
 

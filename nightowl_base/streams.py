@@ -2,6 +2,7 @@
 
 import errno
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
@@ -26,3 +27,8 @@ def reader_may_leave(stream: TextIO) -> Iterator[None]:
 def write_line(stream: TextIO, text: str) -> None:
     with reader_may_leave(stream):
         stream.write(printable(without_credentials(text)) + "\n")
+
+
+def tell(text: str) -> None:
+    """Progress, warnings and errors."""
+    write_line(sys.stderr, text)

@@ -14,12 +14,12 @@ from flaky_tracker.report.nights import Night, Nights, Slot
 from flaky_tracker.states.history import moment
 from flaky_tracker.states.rows import STALE_DAYS
 from flaky_tracker.states.rules import DAY
+from flaky_tracker.verdicts import Word, judge_lane, judge_lanes
 from nightowl_base.wording import counted, listed
 
 # A day until the next night, and half a day for that night to queue and run.
 OVERDUE_SECONDS = 1.5 * DAY
 
-Word = Literal["passed", "failed", "incomplete"]
 Standing = Literal["failed", "missing", "incomplete", "stale", "passed", "not due", "never ran"]
 
 
@@ -76,7 +76,7 @@ def judge_night(
         gaps = [f'nothing reported under the run id "{run_id}"' if run_id else "none is recorded"]
 
     failures = _failures(nights, quarantined)
-    word: Word = "failed" if failures else "incomplete" if gaps else "passed"
+    word = judge_lanes([lane.standing for lane in lanes] + ["incomplete"] * bool(gaps))
     if failures:
         headline = f"The night failed in {'; '.join([failures, *gaps])}."
     elif gaps:
@@ -122,7 +122,7 @@ def _judge_lanes(
         last = last_reports.get(lane)
         standing: Standing
         if lane in recorded or lane in due:
-            standing = _standing(outcomes, excused, retried.get(lane, 0))
+            standing = judge_lane(outcomes, excused, retried.get(lane, 0))
         elif last is None:
             standing = "never ran"
         else:
@@ -140,15 +140,6 @@ def _judge_lanes(
             )
         )
     return sorted(lanes, key=lambda found: get_args(Standing).index(found.standing))
-
-
-def _standing(outcomes: Mapping[str, int], excused: int, retried: int) -> Standing:
-    if outcomes["failed"] > excused:
-        return "failed"
-    if sum(outcomes.values()) == outcomes["missing"]:
-        return "missing"
-    unfinished = outcomes["infra"] > retried or outcomes["missing"]
-    return "incomplete" if unfinished or not outcomes["passed"] + outcomes["failed"] else "passed"
 
 
 def _commits(nights: Nights, night: Night, lane: str) -> list[str]:

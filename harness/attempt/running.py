@@ -6,6 +6,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from flaky_tracker.diagnosis.showing import masked
 from flaky_tracker.records import UNKNOWN_COMMIT, Attempt, EngineUse, Step, new_attempt_id, now
 from harness.attempt.cases import case_attempt
 from harness.attempt.eviction import EvictionWatch
@@ -115,9 +116,6 @@ def _record(
     logs = dict(evidence.logs)
     if context.server and engine and not engine.fresh:
         logs["engine_start"] = context.server.first_log
-    if diagnosis := ending.diagnosis:
-        title, excerpt = masker.text(diagnosis.title), masker.text(diagnosis.excerpt)
-        diagnosis = replace(diagnosis, title=title, excerpt=excerpt)
     return Attempt(
         id="",
         check=job.name,
@@ -148,7 +146,7 @@ def _record(
         steps=[Step(s.name, s.status, masker.text(s.detail)) for s in evidence.steps],
         message=masker.text(ending.message),
         notes=[masker.text(note) for note in evidence.notes],
-        diagnosis=diagnosis,
+        diagnosis=ending.diagnosis and masked(ending.diagnosis, masker),
         logs={name: str(path.relative_to(worker.bundle.folder)) for name, path in logs.items()},
         url=ci_job(worker.environment).url,
     )

@@ -19,10 +19,12 @@ from typer.models import CommandInfo
 
 from harness.cli import commands
 from harness.cli.options import PANELS
-from harness.cli.output import Exit, print_json, say, tell
+from harness.cli.output import print_json, say
 from harness.process.signals import on_ending_signals
 from nightowl_base.errors import InfraError, InputError
+from nightowl_base.exits import Exit, exit_for_error
 from nightowl_base.secrets import without_credentials
+from nightowl_base.streams import tell
 from nightowl_base.wording import printable
 
 
@@ -109,10 +111,8 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     try:
         build_app(sys.argv[1] if len(sys.argv) > 1 else None)()
-    except InputError as error:
-        _fail(str(error), Exit.BAD_INPUT)
-    except InfraError as error:
-        _fail(str(error), Exit.INCOMPLETE)
+    except (InputError, InfraError) as error:
+        _fail(str(error), exit_for_error(error))
     except KeyboardInterrupt:
         sys.exit(Exit.INTERRUPTED)
     except UnicodeEncodeError as error:

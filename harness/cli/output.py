@@ -1,30 +1,16 @@
 """How commands speak: results on standard output, progress and errors on standard error."""
 
 import sys
-from enum import IntEnum
 from typing import NoReturn
 
 import typer
 
+from nightowl_base.exits import Exit
 from nightowl_base.streams import reader_may_leave, write_line
-
-
-class Exit(IntEnum):
-    PASSED = 0
-    FAILED = 1
-    BAD_INPUT = 2
-    INCOMPLETE = 3
-    INCONCLUSIVE = 4
-    INTERRUPTED = 130
 
 
 def say(text: str = "") -> None:
     write_line(sys.stdout, text)
-
-
-def tell(text: str) -> None:
-    """Progress, warnings and errors."""
-    write_line(sys.stderr, text)
 
 
 def print_json(result: object) -> None:

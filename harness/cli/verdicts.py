@@ -3,26 +3,12 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from harness.cli.output import print_json, say, tell
-from harness.process.progress import Display
+from harness.cli.output import print_json, say
 from harness.run.junit import write_junit
-from harness.run.order import Order
-from harness.run.session import Run
 from harness.run.summary import summary_lines
 from harness.run.verdict import Verdict
+from nightowl_base.streams import tell
 from nightowl_base.wording import short_path
-
-
-def carry_out(order: Order, run_jobs: Callable[[Run], None]) -> Verdict:
-    """Ctrl-C gives a verdict too, on what had finished."""
-    with Display() as display:
-        run = Run(order, display)
-        try:
-            run.begin(order.jobs)
-            run_jobs(run)
-        except KeyboardInterrupt:
-            run.interrupt()
-        return run.finish()
 
 
 def announce(

@@ -13,6 +13,7 @@ from harness.fleet.scripts import Node, quote
 from harness.fleet.shards import shard_counts
 from harness.matrix import Matrix
 from harness.matrix.ci_keys import COMMIT
+from nightowl_base.exits import Exit
 
 COMMIT_VARIABLE = "NIGHTOWL_RESOLVED_COMMIT"
 _DOCKER_PLUGIN = "docker#v5.15.0"
@@ -23,7 +24,7 @@ _AGENT_LOST: list[Node] = [
     {"exit_status": -1, "signal_reason": "none"},
     {"signal_reason": "agent_stop"},
 ]
-_INFRA: list[Node] = [{"exit_status": 3}, {"exit_status": 125}, *_AGENT_LOST]
+_INFRA: list[Node] = [{"exit_status": Exit.INCOMPLETE.value}, {"exit_status": 125}, *_AGENT_LOST]
 
 
 class _Interpolated(str):

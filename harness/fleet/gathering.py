@@ -1,11 +1,10 @@
 """The last step: wait to the deadline, merge what came with the history, and report."""
 
 import os
-import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from flaky_tracker.home import Home
@@ -14,16 +13,20 @@ from flaky_tracker.importers.intake import Tally, open_intake
 from flaky_tracker.importers.paths import PathImporter
 from flaky_tracker.markup import markdown_text
 from flaky_tracker.records import Attempt, now
+from flaky_tracker.report import webhook
+from flaky_tracker.report.site import Report
 from flaky_tracker.store import open_store
 from harness.fleet.build_plan import HISTORY, PLAN, REPORT, RESULTS, BuildPlan
 from harness.fleet.commits import engine_repository
 from harness.fleet.history import fetch_history, run_users_command, store_history
-from harness.fleet.hunts import NIGHTOWL, hunt_summary
+from harness.fleet.hunts import hunt_summary
 from harness.fleet.lane import bundles_under
 from harness.fleet.services import Service
 from harness.matrix import Matrix
-from harness.process.guarded import describe_exit
+from harness.run.reporting import options_for, report_lines, write
 from nightowl_base.errors import InfraError, InputError
+from nightowl_base.exits import Exit, exit_for
+from nightowl_base.streams import tell
 
 # A lane stops itself at the deadline, and then has this long to upload its bundles.
 GRACE_MINUTES = 5
@@ -82,14 +85,20 @@ def gather(matrix: Matrix, plan: BuildPlan, service: Service) -> Gathered:
     with noting("The history could not be fetched, so this report knows of no other night"):
         fetch_history(ci.history, home)
     problems += [f"A result could not be read: {error}" for error in _merge(home)]
-    summary, status = "", 3
+    summary, report = "", None
+    status: int = Exit.INCOMPLETE
     with noting("The report could not be written"):
         if plan.hunt:
             summary, status = hunt_summary(plan, plan.hunt, matrix, home)
         else:
-            summary, status = _report(matrix, plan, home)
+            report = _report(matrix, plan, home)
+            summary = (REPORT / "summary.md").read_text("utf-8")
+            status = exit_for(report.findings.verdict.word)
+    if report and os.environ.get("NIGHTOWL_WEBHOOK_URL"):
+        with noting("The chat could not be told"):
+            webhook.notify(report.findings, home, webhook.webhook_url())
     for attempt in _hidden_failures():
-        status = 1
+        status = Exit.FAILED
         problems.append(
             f"{attempt.check} failed on {attempt.lane}, and a job that had not been given that "
             f"result ran it again under the same id, {attempt.id}"
@@ -103,7 +112,7 @@ def gather(matrix: Matrix, plan: BuildPlan, service: Service) -> Gathered:
     with noting("The build could not be annotated"):
         has_report = bool(summary) and not plan.hunt
         service.annotate(warnings + summary, passed=not (status or problems), has_report=has_report)
-    return Gathered(summary, problems, status or (3 if problems else 0))
+    return Gathered(summary, problems, status or (Exit.INCOMPLETE if problems else Exit.PASSED))
 
 
 def _merge(home: Home) -> list[InputError]:
@@ -126,18 +135,22 @@ def _hidden_failures() -> list[Attempt]:
     return [found["failed"] for found in by_id.values() if "failed" in found and len(found) > 1]
 
 
-def _report(matrix: Matrix, plan: BuildPlan, home: Home) -> tuple[str, int]:
-    ci, summary = matrix.settings.ci, REPORT / "summary.md"
-    command = [*NIGHTOWL, "report", "--check", f"--out={REPORT}", f"--run-id={plan.run_id}"]
-    command += [f"--home={home.folder}", f"--matrix={matrix.path}"]
-    command += [f"--expect-lane={lane}" for lane in plan.shards]
-    command += [f"--site-url={ci.site_url}"] if ci.site_url else []
-    command += ["--notify"] if os.environ.get("NIGHTOWL_WEBHOOK_URL") else []
-    variables = {"NIGHTOWL_BRANCH": ci.branch} if ci.repo else {}
+def _report(matrix: Matrix, plan: BuildPlan, home: Home) -> Report:
+    ci, repo = matrix.settings.ci, None
     with suppress(InfraError, InputError):  # then commits are ordered by time
-        variables["NIGHTOWL_REPO"] = str(engine_repository(ci).top)
-    summary.unlink(missing_ok=True)
-    status = subprocess.run(command, env=os.environ | variables, stdout=2).returncode
-    if not summary.exists():
-        raise InfraError(f"`nightowl report` {describe_exit(status)}; see this job's log")
-    return summary.read_text("utf-8"), status if status in (0, 1) else 3
+        repo = engine_repository(ci).top
+    options = replace(
+        options_for(matrix.path, list(plan.shards)),
+        run_id=plan.run_id,
+        branch=ci.branch if ci.repo else None,
+        repo=repo,
+        site_url=ci.site_url,
+    )
+    try:
+        report = write(home, REPORT.absolute(), options)
+    except (InfraError, InputError):
+        raise
+    except Exception as error:  # no fault of the report may cost the night's history
+        raise InfraError(repr(error)) from error
+    tell("\n".join(report_lines(report)))
+    return report

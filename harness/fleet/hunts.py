@@ -1,9 +1,8 @@
 """A hunt on demand: run it on one lane, and gather the lanes' answers."""
 
 import os
-import subprocess
-import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -14,14 +13,19 @@ from flaky_tracker.markup import markdown_block, markdown_text
 from flaky_tracker.records import now
 from harness.attempt.preparation import Preparer
 from harness.fleet.build_plan import RESULTS, BuildPlan, HuntRequest, shard_home
+from harness.fleet.calls import answer_comparison, answer_hunt
 from harness.fleet.commits import engine_repository, find_commit
 from harness.fleet.lane import lane_environment, lane_job
+from harness.hunt.answers import answer_lines, exit_of
+from harness.hunt.core.asking import Site
 from harness.matrix import Matrix
 from harness.process.guarded import describe_exit
-from nightowl_base.errors import InputError
+from nightowl_base.calls import BisectCall, CompareCall, ReproCall, several
+from nightowl_base.errors import InfraError, InputError
+from nightowl_base.exits import Exit, exit_for_error, worst_exit
+from nightowl_base.secrets import without_credentials
+from nightowl_base.wording import printable
 
-# `-P` keeps the checkout, which may have a `harness` of its own, off the path.
-NIGHTOWL = (sys.executable, "-P", "-m", "harness")
 # A hunt begins no run after its time, but ends the one that it is in.
 _SHARE_OF_TIME = 0.85
 _MOST_ANSWER_CHARACTERS = 20_000
@@ -40,24 +44,16 @@ def run_hunt(
 ) -> LaneAnswer:
     plan.shard(lane, 0)
     home = shard_home(lane, 0)
-    command = [*NIGHTOWL, hunt.kind, "--lane", lane, "--matrix", str(matrix.path)]
-    command += ["--home", str(home.folder), *filter(None, [hunt.check])]
-    if hunt.kind == "repro":
-        command += _repro_options(matrix, plan, hunt, lane, tell)
-    else:
-        command += _range_options(matrix, plan, hunt)
-    command += ["--max-time", f"{_seconds_left(matrix, plan, lane) * _SHARE_OF_TIME:.1f}"]
-    variables = lane_environment(matrix, plan, lane)
-    if plan.branch:  # hunts record the job's branch, which must be the engine's here
-        variables |= {"BUILDKITE_BRANCH": plan.branch, "GITHUB_HEAD_REF": plan.branch}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | variables) as process:
-        try:
-            printed = process.communicate()[0]
-        except KeyboardInterrupt:
-            process.terminate()  # on which it saves what it has
-            printed = process.communicate()[0]
-    text = printed.decode(errors="replace")
-    answer = LaneAnswer(plan.run_id, lane, now(), process.returncode, text)
+    site = Site(plan.branch, lane_environment(matrix, plan, lane))
+    try:
+        call = _call(matrix, plan, hunt, lane, tell)
+        seconds = round(_seconds_left(matrix, plan, lane) * _SHARE_OF_TIME, 1)
+        call = replace(call, lane=lane, matrix=matrix.path, home=home.folder, max_time=seconds)
+        text, status = _answer(call, site, home)
+    except (InputError, InfraError) as error:
+        tell(f"error: {error}")
+        text, status = "", exit_for_error(error)
+    answer = LaneAnswer(plan.run_id, lane, now(), int(status), printable(without_credentials(text)))
     path = home.folder / "answers" / f"{answer.ended_at:%Y%m%d-%H%M%S-%f}.json"
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(msgspec.json.encode(answer))
@@ -75,13 +71,46 @@ def hunt_summary(plan: BuildPlan, hunt: HuntRequest, matrix: Matrix, home: Home)
     for lane in plan.shards:
         if not (table and lane in latest and latest[lane].text.strip()):
             parts += [f"### {markdown_text(lane)}", _describe(latest.get(lane))]
-    return "\n\n".join(filter(None, [*parts, table])) + "\n", _worst(plan, latest)
+    statuses = (latest[lane].status if lane in latest else Exit.INCOMPLETE for lane in plan.shards)
+    return "\n\n".join(filter(None, [*parts, table])) + "\n", worst_exit(statuses)
+
+
+def _call(
+    matrix: Matrix, plan: BuildPlan, hunt: HuntRequest, lane: str, tell: Callable[[str], None]
+) -> ReproCall | BisectCall | CompareCall:
+    if hunt.kind == "repro":
+        job = lane_job(matrix, plan, lane, hunt.check or "")
+        prepared = Preparer(os.environ, tell).prepare(job, lambda doing: None)
+        if prepared.obstacle:
+            raise prepared.obstacle
+        build, jobs = prepared.build, matrix.lanes[lane].ci.jobs
+        engine = str(build.python or build.launcher[0]) if build else None
+        return ReproCall(
+            hunt.check, attempts=hunt.runs, commit=plan.commit, jobs=jobs, engine=engine
+        )
+    repository, keys = engine_repository(matrix.settings.ci, with_files=True), matrix.settings.hunt
+    old, new = (find_commit(repository, commit) for commit in (hunt.before or "", plan.commit))
+    call = (
+        BisectCall(hunt.check, good=old, bad=new)
+        if hunt.kind == "bisect"
+        else CompareCall(several(hunt.check), before=old, after=new)
+    )
+    # A wheel, unlike the default, has the commit's kernels.
+    source = None if keys and (keys.build or keys.build_from) else "wheel"
+    return replace(call, repo=repository.top, build_from=source, max_runs=hunt.runs)
+
+
+def _answer(call: ReproCall | BisectCall | CompareCall, site: Site, home: Home) -> tuple[str, Exit]:
+    if isinstance(call, CompareCall):
+        compared = answer_comparison(call, site)
+        return compared.markdown, compared.exit_status
+    answer = answer_hunt(call, site)
+    return "\n".join(answer_lines(answer, home)), exit_of(answer.hunt)
 
 
 def _one_table(plan: BuildPlan, hunt: HuntRequest, matrix: Matrix, home: Home) -> str:
-    command = [*NIGHTOWL, "compare", "--merge", f"--before={hunt.before}", f"--after={plan.commit}"]
-    command += [f"--home={home.folder}", f"--matrix={matrix.path}", *filter(None, [hunt.check])]
-    return subprocess.run(command, stdout=subprocess.PIPE).stdout.decode(errors="replace").strip()
+    call = CompareCall(several(hunt.check), before=hunt.before or "", after=plan.commit, merge=True)
+    return answer_comparison(replace(call, matrix=matrix.path, home=home.folder)).markdown
 
 
 def _read_answer(path: Path) -> LaneAnswer:
@@ -97,36 +126,6 @@ def _describe(answer: LaneAnswer | None) -> str:
     if not answer.text.strip():
         return f"**No answer:** the hunt {describe_exit(answer.status)}; see its job's log."
     return markdown_block(answer.text.rstrip()[-_MOST_ANSWER_CHARACTERS:])
-
-
-def _worst(plan: BuildPlan, answers: Mapping[str, LaneAnswer]) -> int:
-    statuses = {answers[lane].status if lane in answers else 3 for lane in plan.shards}
-    return 1 if 1 in statuses else 3 if statuses - {0, 4} else max(statuses)
-
-
-def _repro_options(
-    matrix: Matrix, plan: BuildPlan, hunt: HuntRequest, lane: str, tell: Callable[[str], None]
-) -> list[str]:
-    job = lane_job(matrix, plan, lane, hunt.check or "")
-    prepared = Preparer(os.environ, tell).prepare(job, lambda doing: None)
-    if prepared.obstacle:
-        raise prepared.obstacle
-    options = ["--commit", plan.commit, "-j", str(matrix.lanes[lane].ci.jobs)]
-    if build := prepared.build:
-        options += ["--engine", str(build.python or build.launcher[0])]
-    return [*options, *(["-n", str(hunt.runs)] if hunt.runs else [])]
-
-
-def _range_options(matrix: Matrix, plan: BuildPlan, hunt: HuntRequest) -> list[str]:
-    repository = engine_repository(matrix.settings.ci, with_files=True)
-    names = ("--good", "--bad") if hunt.kind == "bisect" else ("--before", "--after")
-    options = ["--repo", str(repository.top)]
-    for name, commit in zip(names, (hunt.before or "", plan.commit), strict=True):
-        options += [name, find_commit(repository, commit)]
-    keys = matrix.settings.hunt
-    if not (keys and (keys.build or keys.build_from)):
-        options += ["--build-from", "wheel"]  # which, unlike the default, has the commit's kernels
-    return [*options, *(["--max-runs", str(hunt.runs)] if hunt.runs else [])]
 
 
 def _seconds_left(matrix: Matrix, plan: BuildPlan, lane: str) -> float:

@@ -27,9 +27,9 @@ from harness.matrix.job import Job
 from harness.run.order import Order, RunOptions, order_jobs
 from harness.run.verdict import Verdict
 from nightowl_base.errors import InfraError
+from nightowl_base.exits import Exit
 
 _WATCH_SECONDS = 2
-_INFRA, _NOT_RETRIED = 3, 4
 
 
 def lane_job(matrix: Matrix, plan: BuildPlan, lane: str, check: str) -> Job:
@@ -94,8 +94,8 @@ def run_shard(
         verdict = replace(verdict, note="It was stopped at the build's deadline.")
     else:
         verdict = replace(verdict, interrupted=interrupted)
-    if verdict.exit_status == _INFRA and (is_late or not outstanding(shard, recorded)):
-        return verdict, _NOT_RETRIED
+    if verdict.exit_status == Exit.INCOMPLETE and (is_late or not outstanding(shard, recorded)):
+        return verdict, Exit.INCONCLUSIVE  # which no CI service retries
     return verdict, verdict.exit_status
 
 

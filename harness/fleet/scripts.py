@@ -12,6 +12,7 @@ from harness.hardware.locks import DEFAULT_FOLDER
 from harness.matrix import Matrix
 from harness.matrix.ci_keys import LaneCi
 from harness.matrix.load import DEFAULT_PATH
+from nightowl_base.exits import Exit
 
 PLAN_MINUTES = 30
 _REPORT_MINUTES = 20
@@ -35,7 +36,7 @@ def install(matrix: Matrix) -> str:
         f"    uv pip install --quiet --python {_TOOL} {source}\n"
         "else\n"
         f"  python3 -m venv {_TOOL} && {_TOOL}/bin/pip install --quiet {source}\n"
-        "fi || exit 3\n"
+        f"fi || exit {Exit.INCOMPLETE}\n"
     )
 
 

@@ -1,14 +1,18 @@
 """After a run: confirm each new failure, and bisect it from the last good commit."""
 
 import shlex
+import sys
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from flaky_tracker.home import Home
 from flaky_tracker.hunts import Hunt, load_hunts
 from flaky_tracker.records import Attempt
+from harness.hunt.answers import answer_as_json, answer_lines
 from harness.hunt.bisect import BisectRequest, bisect
 from harness.hunt.builds.recipe import Recipe
 from harness.hunt.core.repository import Repository
@@ -24,6 +28,7 @@ from harness.run.order import Order
 from harness.run.verdict import Verdict
 from nightowl_base.errors import InfraError, InputError
 from nightowl_base.intervals import attempts_to_see
+from nightowl_base.streams import write_line
 
 # Enough for a rough rate, which says how far back a commit can be taken for good.
 _CONFIRMING_FAILURES = 2
@@ -44,6 +49,24 @@ class Pursuit:
     failure: Attempt
     answers: Sequence[Answer]
     reason: str | None = None
+
+    def as_json(self, home: Home) -> dict[str, Any]:
+        steps = {answer.hunt.kind: answer_as_json(answer, home) for answer in self.answers}
+        return {
+            "check": self.failure.check,
+            "attempt": self.failure.id,
+            "repro": steps.get("repro"),
+            "bisect": steps.get("bisect"),
+            "reason": self.reason,
+        }
+
+    def lines(self, home: Home) -> Iterator[str]:
+        if self.answers:
+            yield f"Hunt for {self.failure.check}:"
+            yield from (f"Confirmed: {earlier.hunt.sentence}" for earlier in self.answers[:-1])
+            yield from answer_lines(self.answers[-1], home)
+        if self.reason:
+            yield f"{self.failure.check} was not bisected: {self.reason}."
 
 
 def hunt_keys(matrix: Matrix) -> HuntKeys:
@@ -171,3 +194,30 @@ def _last_good(clean: Sequence[tuple[str, int]], rate: float, bad: str) -> str:
         if needed <= 0:
             return commit
     return earlier[-1][0]
+
+
+class NightHunts:
+    """`run --hunt`: hunt a run's new failures, and say what came of each."""
+
+    def __init__(self, matrix: Matrix, order: Order, workers: int, *, was_asked: bool) -> None:
+        """Asked for by name, a wrong repository is refused at once. A nightly runs all the same."""
+        if was_asked:
+            repository_of(matrix)
+        self.interrupted = False
+        self._matrix = matrix
+        self._order = order
+        self._workers = workers
+
+    def run(self, verdict: Verdict, as_json: bool) -> list[dict[str, Any]]:
+        pursuits: list[Pursuit] = []
+        try:
+            with Display() as display:
+                hunt = NightHunt(self._matrix, self._order, self._workers, display)
+                pursuits.extend(() if verdict.interrupted else hunt.pursue(verdict))
+        except KeyboardInterrupt:
+            self.interrupted = True
+        for pursuit in pursuits:
+            self.interrupted |= any(a.hunt.status == "interrupted" for a in pursuit.answers)
+            if not as_json:
+                write_line(sys.stdout, "\n".join(["", *pursuit.lines(self._order.home)]))
+        return [pursuit.as_json(self._order.home) for pursuit in pursuits]

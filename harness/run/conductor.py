@@ -20,6 +20,7 @@ from harness.run.summary import summary_lines
 from harness.run.verdict import Verdict
 from nightowl_base import WORKER_INPUT
 from nightowl_base.errors import InfraError, InputError
+from nightowl_base.exits import Exit, exit_for_error
 from nightowl_base.wording import printable
 
 
@@ -83,7 +84,7 @@ class Conductor:
             try:
                 self.run.begin(attempt_ids)
             except (InputError, OSError) as error:
-                pytest.exit(str(error), returncode=2)
+                pytest.exit(str(error), returncode=Exit.BAD_INPUT)
 
     def _attempt_id(self, node_id: str) -> str | None:
         path, _, label = node_id.partition("::")
@@ -135,7 +136,7 @@ def conduct_matrix(config: pytest.Config, matrices: list[Path]) -> None:
         matrix = load_matrix(path)
         order = order_matrix(matrix, options, named if set(named) <= set(matrix.checks) else ())
     except (InputError, InfraError) as error:
-        pytest.exit(str(error), returncode=2 if isinstance(error, InputError) else 3)
+        pytest.exit(str(error), returncode=exit_for_error(error))
     on_ending_signals(signal.default_int_handler)
     run = Run(order, Display(plain=True))
     anchor = Path(os.path.normpath(path.absolute()))

@@ -121,3 +121,15 @@ class Run:
             note=self.order.lane.note,
             bundle=self.bundle.folder if self.bundle else None,
         )
+
+
+def carry_out(order: Order, run_jobs: Callable[[Run], None]) -> Verdict:
+    """Run the order. Ctrl-C gives a verdict too, on what had finished."""
+    with Display() as display:
+        run = Run(order, display)
+        try:
+            run.begin(order.jobs)
+            run_jobs(run)
+        except KeyboardInterrupt:
+            run.interrupt()
+        return run.finish()

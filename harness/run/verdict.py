@@ -1,19 +1,17 @@
-"""The verdict of a run: green only if something was checked and nothing that was due is absent."""
+"""The verdict of a run: its word, its sentence and its JSON."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import msgspec
 
 from flaky_tracker.quarantine import Excuse
 from flaky_tracker.records import UNKNOWN_COMMIT, Attempt, Outcome
-from nightowl_base.wording import counted
-
-Word = Literal["passed", "failed", "incomplete"]
-_EXIT_STATUSES = {"passed": 0, "failed": 1, "incomplete": 3}
-_INTERRUPTED = 130
+from flaky_tracker.verdicts import LaneWord, Word, judge_lane, judge_lanes
+from nightowl_base.exits import exit_for
+from nightowl_base.wording import counted, listed
 
 
 @dataclass(frozen=True)
@@ -30,17 +28,22 @@ class Verdict:
         return attempt.id in self.excuses and self.excuses[attempt.id].excused
 
     @property
+    def lanes(self) -> dict[str, LaneWord]:
+        by_lane = defaultdict(list)
+        for attempt in self.attempts:
+            by_lane[attempt.lane].append(attempt)
+        return {
+            lane: judge_lane(Counter(a.outcome for a in own), sum(map(self.is_excused, own)))
+            for lane, own in by_lane.items()
+        }
+
+    @property
     def word(self) -> Word:
-        outcomes = {attempt.outcome for attempt in self.attempts}
-        if any(a.outcome == "failed" and not self.is_excused(a) for a in self.attempts):
-            return "failed"
-        if outcomes & {"infra", "missing"} or not outcomes & {"passed", "failed"}:
-            return "incomplete"
-        return "passed"
+        return judge_lanes(self.lanes.values())
 
     @property
     def exit_status(self) -> int:
-        return _INTERRUPTED if self.interrupted else _EXIT_STATUSES[self.word]
+        return exit_for(self.word, interrupted=self.interrupted)
 
     def sentence(self) -> str:
         counts = Counter(attempt.outcome for attempt in self.attempts)
@@ -50,6 +53,8 @@ class Verdict:
             evidence += f" ({counted(excused, 'failure')} quarantined)"
         if not counts["passed"] and not counts["failed"]:
             evidence = f"nothing was checked; {evidence if parts else 'no attempt was due'}"
+        elif idle := self.lanes.keys() - {a.lane for a in self.attempts if a.outcome != "skipped"}:
+            evidence += f"; everything was skipped on {listed(sorted(idle), 'and')}"
         commits = sorted({attempt.commit[:12] for attempt in self.attempts} - {UNKNOWN_COMMIT})
         at = f" at {', '.join(commits)}" if commits else ""
         how = "Interrupted" if self.interrupted else self.word.capitalize()
@@ -60,6 +65,7 @@ class Verdict:
             "verdict": self.word,
             "summary": self.sentence(),
             "lane": self.lane,
+            "lanes": self.lanes,
             "interrupted": self.interrupted,
             "bundle": self.bundle,
             "attempts": [

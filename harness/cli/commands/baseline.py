@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from harness.cli.options import HISTORY_PANEL, HomeOption, JsonOption, MatrixOption
-from harness.cli.output import print_json, say, tell
+from harness.cli.output import print_json, say
 from nightowl_base.errors import InputError, suggestion
+from nightowl_base.streams import tell
 from nightowl_base.wording import counted, short_path
 
 if TYPE_CHECKING:

@@ -1,12 +1,11 @@
 """`nightowl bisect`"""
 
-import math
-from dataclasses import replace
 from typing import Annotated
 
 import typer
 
 from harness.cli import hunt_options as hunt
+from harness.cli.hunt_call import target_of
 from harness.cli.options import (
     HUNT_PANEL,
     EngineOption,
@@ -18,7 +17,7 @@ from harness.cli.options import (
     OnOption,
     Place,
 )
-from nightowl_base.errors import InputError
+from nightowl_base.calls import BisectCall
 
 
 def register(app: typer.Typer) -> None:
@@ -59,36 +58,29 @@ def bisect(
     as_json: JsonOption = False,
 ) -> None:
     """Find the commit at which a failure rate rose, however rare the failure."""
-    from harness.cli.hunt_call import (
-        hunt_options,
-        placed,
-        repository_and_recipe,
-        target_options,
-        with_place,
-    )
-    from harness.cli.hunt_view import conclude
-    from harness.hunt import bisect as bisecting
-    from harness.hunt.builds.recipe import Recipe
-    from harness.hunt.core.target import find_target
-    from harness.hunt.decide.bisect import DEFAULT_BUDGET
-    from harness.hunt.evidence import wanted_fault
-    from harness.process.progress import Display
+    from harness.cli.hunt_view import hunt_and_conclude
 
-    if build_cost is not None and not 0 <= build_cost < math.inf:
-        raise InputError(f"--build-cost is {build_cost:g}; give 0 or more runs")
-    if warm and on is Place.SLURM:
-        raise InputError("--warm cannot keep an engine between Slurm jobs; leave one of them out")
-    asked = replace(target_options(target, name, matrix, lane, engine, timeout), warm=warm)
-    asked = placed(asked, on)
-    found = find_target(asked, in_checkout=True)
-    repository, recipe = repository_and_recipe(repo, Recipe(build, build_from, fresh), asked)
-    ends = repository.resolve(good, "--good"), repository.resolve(bad, "--bad")
-    request = bisecting.BisectRequest(
-        *ends, recipe, wanted_fault(signature), suspects or (), build_cost
+    call = BisectCall(
+        target_of(target),
+        good=good,
+        bad=bad,
+        repo=repo,
+        build=build,
+        build_from=build_from,
+        build_cost=build_cost,
+        suspect=suspects or (),
+        signature=signature,
+        max_runs=max_runs,
+        warm=warm,
+        fresh=fresh,
+        on=on,
+        timeout=timeout,
+        max_time=max_time,
+        name=name,
+        jobs=workers,
+        lane=lane,
+        engine=engine,
+        matrix=matrix,
+        home=home,
     )
-    pinned = {"--good": ends[0], "--bad": ends[1]}
-    options = hunt_options(home, workers, max_runs or DEFAULT_BUDGET, max_time, fresh, pinned)
-    options = with_place(options, found, asked, workers)
-    with Display() as display:
-        answer = bisecting.bisect(found, repository, request, options, display)
-    conclude(answer, options.home, as_json=as_json)
+    hunt_and_conclude(call, as_json=as_json)

@@ -29,7 +29,7 @@ def demo(
     import shlex
 
     from flaky_tracker.demo import write_demo
-    from harness.cli.reporting import report_lines
+    from harness.run.reporting import report_lines
     from nightowl_base.cache import cache_folder
 
     written, history = write_demo(out.expanduser().absolute() if out else cache_folder() / "demo")

@@ -14,9 +14,6 @@ from nightowl_base.errors import InputError
 if TYPE_CHECKING:
     from flaky_tracker.records import Diagnosis
 
-_NO_FAILURE = {"kind": "none", "title": "no failure found", "symptom": False, "excerpt": ""}
-_FIELDS = ("kind", "signature", "title", "symptom", "line", "excerpt", "excerpt_start", "kernel")
-
 
 def register(app: typer.Typer) -> None:
     app.command(rich_help_panel=HUNT_PANEL)(diagnose)
@@ -41,6 +38,8 @@ def diagnose(
     Example: kubectl logs my-pod | nightowl diagnose -
     """
     from flaky_tracker.diagnosis import diagnose_file, diagnose_stream
+    from flaky_tracker.diagnosis.showing import diagnosis_as_json, masked
+    from nightowl_base.secrets import Masker
 
     if log != "-":
         name, found = log, diagnose_file(Path(log), rules=rules or ())
@@ -49,23 +48,12 @@ def diagnose(
     else:
         name = "standard input"
         found = diagnose_stream(sys.stdin.buffer, name, rules=rules or ())
-    if found:
-        found = _without_own_secrets(found)
     if as_json:
-        print_json({key: getattr(found, key) if found else _NO_FAILURE.get(key) for key in _FIELDS})
+        print_json(diagnosis_as_json(found))
     elif found:
-        _explain(found, name)
+        _explain(masked(found, Masker(os.environ)), name)
     else:
         say(f"none: {name} shows no failure.")
-
-
-def _without_own_secrets(found: "Diagnosis") -> "Diagnosis":
-    from msgspec.structs import replace
-
-    from nightowl_base.secrets import Masker
-
-    masker = Masker(os.environ)
-    return replace(found, title=masker.text(found.title), excerpt=masker.text(found.excerpt))
 
 
 def _explain(found: "Diagnosis", name: str) -> None:

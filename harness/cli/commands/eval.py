@@ -15,7 +15,8 @@ from harness.cli.options import (
     LaneOption,
     MatrixOption,
 )
-from harness.cli.output import Exit, finish
+from harness.cli.output import finish
+from nightowl_base.exits import Exit
 
 
 def register(app: typer.Typer) -> None:
@@ -52,9 +53,10 @@ def evaluate(
     as_json: JsonOption = False,
 ) -> None:
     """Evaluate a config, on a server of yours or on one that Nightowl starts."""
-    from harness.cli.verdicts import announce, carry_out
+    from harness.cli.verdicts import announce
     from harness.run.evaluation import order_evaluation, run_in_turn
     from harness.run.order import RunOptions
+    from harness.run.session import carry_out
 
     options = RunOptions(home, lane, engine, commit, purpose="eval")
     verdict = carry_out(

@@ -12,8 +12,9 @@ from typing import Annotated, Literal, TextIO
 import typer
 
 from harness.cli.options import HISTORY_PANEL, HomeOption, JsonOption
-from harness.cli.output import print_json, say, tell
+from harness.cli.output import print_json, say
 from nightowl_base.errors import InputError
+from nightowl_base.streams import tell
 
 
 def register(app: typer.Typer) -> None:

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from harness.cli.options import HISTORY_PANEL, HomeOption, JsonOption
-from harness.cli.output import Exit, finish, print_json, say, tell
+from harness.cli.output import finish, print_json, say
 from nightowl_base.errors import InfraError, InputError
+from nightowl_base.exits import Exit
+from nightowl_base.streams import tell
 from nightowl_base.wording import counted
 
 if TYPE_CHECKING:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from harness.cli import hunt_options as hunt
+from harness.cli.hunt_call import target_of
 from harness.cli.options import (
     HUNT_PANEL,
     EngineOption,
@@ -13,6 +14,7 @@ from harness.cli.options import (
     LaneOption,
     MatrixOption,
 )
+from nightowl_base.calls import IsolateCall
 
 
 def register(app: typer.Typer) -> None:
@@ -49,18 +51,23 @@ def isolate(
     as_json: JsonOption = False,
 ) -> None:
     """Find the switch that makes a fault vanish."""
-    from harness.cli.hunt_call import hunt_options, target_options
-    from harness.cli.hunt_view import conclude
-    from harness.hunt import isolate as isolating
-    from harness.hunt.core.target import find_target
-    from harness.hunt.evidence import wanted_fault
-    from harness.hunt.ladder import users_switch
-    from harness.process.progress import Display
+    from harness.cli.hunt_view import hunt_and_conclude
 
-    own = [users_switch(text) for text in switches or ()]
-    found = find_target(target_options(target, name, matrix, lane, engine, timeout))
-    options = hunt_options(home, workers, max_runs, max_time, fresh)
-    whose = (vendor or found.job.vendor) if ladder else None
-    with Display() as display:
-        answer = isolating.isolate(found, own, whose, wanted_fault(signature), options, display)
-    conclude(answer, options.home, as_json=as_json)
+    call = IsolateCall(
+        target_of(target),
+        switch=switches or (),
+        vendor=vendor,
+        ladder=ladder,
+        signature=signature,
+        max_runs=max_runs,
+        fresh=fresh,
+        timeout=timeout,
+        max_time=max_time,
+        name=name,
+        jobs=workers,
+        lane=lane,
+        engine=engine,
+        matrix=matrix,
+        home=home,
+    )
+    hunt_and_conclude(call, as_json=as_json)

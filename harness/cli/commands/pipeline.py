@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from harness.cli.options import SETUP_PANEL, JsonOption, MatrixOption
-from harness.cli.output import Exit, finish, print_json, say, tell
+from harness.cli.output import finish, print_json, say
 from nightowl_base.errors import InputError
+from nightowl_base.exits import Exit
+from nightowl_base.streams import tell
 from nightowl_base.wording import counted
 
 if TYPE_CHECKING:
@@ -157,10 +159,11 @@ def lane(
     as_json: JsonOption = False,
 ) -> None:
     """Run a lane's part of the plan. It exits 3 only when a retry could help."""
-    from harness.cli.verdicts import announce, carry_out
+    from harness.cli.verdicts import announce
     from harness.fleet.hunts import run_hunt
     from harness.fleet.lane import run_shard
     from harness.run.sealed import run_under_pytest
+    from harness.run.session import carry_out
 
     loaded, planned, service = _join_build(matrix)
     if planned.hunt:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,8 +9,9 @@ import typer
 
 from harness.cli.history_options import BranchOption, OrderRepoOption
 from harness.cli.options import HISTORY_PANEL, HomeOption, JsonOption, MatrixOption
-from harness.cli.output import print_json, say, tell
-from nightowl_base.errors import InputError, suggestion
+from harness.cli.output import print_json, say
+from nightowl_base.errors import InputError
+from nightowl_base.streams import tell
 
 if TYPE_CHECKING:
     from flaky_tracker.quarantine import Quarantine
@@ -129,34 +129,14 @@ def add(
 
     Example: nightowl quarantine add gsm8k-qwen1.5-moe --lane l4 --reason "Marlin kernel race"
     """
-    from flaky_tracker.quarantine import Entry, proposals
+    from flaky_tracker.quarantine.editing import new_entry
     from flaky_tracker.quarantine.entries import entry_text, save_quarantine
     from flaky_tracker.states.survey import survey
 
-    if not reason.strip():
-        raise InputError("--reason should tell a reviewer why")
     with _opened(matrix, home, branch) as (quarantine, evidence):
         history = survey(evidence.store, branch=branch, recent=0)
-        faults = [
-            (row.check, row.lane, found.signature)
-            for row in history.rows
-            for found in row.signatures
-            if found.signature
-        ]
-        wanted = (evidence.renames.current(check), lane, signature)
-        key = _choose(faults, wanted, "diagnosed failure")
-        rate = proposals.current_rate(evidence.seen(*key))
-    if not rate.failures:
-        raise InputError(f"{key[2]} has not been seen lately, so there is no rate to accept")
-    entry = Entry(
-        check=key[0],
-        lane=key[1],
-        signature=key[2],
-        reason=reason,
-        expires=history.as_of.date() + timedelta(proposals.DEFAULT_DAYS if days is None else days),
-        rate=proposals.accepted_rate(rate),
-    )
-    save_quarantine(quarantine, [*(e for e in quarantine.entries if e.key != key), entry])
+        entry = new_entry((check, lane, signature), reason, days, history, evidence)
+    save_quarantine(quarantine, [*(e for e in quarantine.entries if e.key != entry.key), entry])
     lines = [entry_text(entry).rstrip(), f"Added to {quarantine.path}; review it and commit it."]
     _answer(as_json, {"file": quarantine.path, "entry": entry.model_dump()}, lines)
 
@@ -173,11 +153,12 @@ def remove(
 
     Example: nightowl quarantine remove gsm8k-qwen1.5-moe --lane l4
     """
+    from flaky_tracker.quarantine.editing import choose_key
     from flaky_tracker.quarantine.entries import load_quarantine, quarantine_path, save_quarantine
 
     quarantine = load_quarantine(quarantine_path(matrix))
     entries = {entry.key: entry for entry in quarantine.entries}
-    key = _choose(list(entries), (check, lane, signature), f"entry in {quarantine.path}")
+    key = choose_key(list(entries), (check, lane, signature), f"entry in {quarantine.path}")
     removed = entries.pop(key)
     save_quarantine(quarantine, list(entries.values()))
     lines = [f"Removed {key[2]} in {key[0]} on {key[1]} from {quarantine.path}."]
@@ -198,20 +179,6 @@ def _opened(
         yield quarantine, FaultHistory(store, branch)
     for problem in store.problems:
         tell(f"warning: {problem}")
-
-
-def _choose(
-    keys: list[tuple[str, str, str]], wanted: tuple[str, str | None, str | None], what: str
-) -> tuple[str, str, str]:
-    """The one check, lane and signature that fits what was given."""
-    for part, (name, given) in enumerate(zip(("check", "lane", "signature"), wanted, strict=True)):
-        options = sorted({key[part] for key in keys})
-        if given is None and len(options) > 1:
-            raise InputError(f"say which with --{name}: {', '.join(options)}")
-        if given is not None and given not in options:
-            raise InputError(f'no {what} has the {name} "{given}"{suggestion(given, options)}')
-        keys = [key for key in keys if given in (None, key[part])]
-    return keys[0]
 
 
 def _answer(as_json: bool, result: object, lines: list[str]) -> None:

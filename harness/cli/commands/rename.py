@@ -6,8 +6,9 @@ import typer
 
 from harness.cli.history_options import HiddenMatrixOption
 from harness.cli.options import HISTORY_PANEL, HomeOption, JsonOption
-from harness.cli.output import print_json, say, tell
+from harness.cli.output import print_json, say
 from nightowl_base.errors import InputError, suggestion
+from nightowl_base.streams import tell
 
 
 def register(app: typer.Typer) -> None:

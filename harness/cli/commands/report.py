@@ -7,10 +7,10 @@ import typer
 
 from harness.cli.history_options import BranchOption, OrderRepoOption
 from harness.cli.options import HISTORY_PANEL, HomeOption, JsonOption, MatrixOption
-from harness.cli.output import Exit, finish, print_json, say, tell
+from harness.cli.output import finish, print_json, say
 from nightowl_base.errors import InfraError, InputError
-
-_EXITS = {"passed": Exit.PASSED, "failed": Exit.FAILED, "incomplete": Exit.INCOMPLETE}
+from nightowl_base.exits import Exit, exit_for
+from nightowl_base.streams import tell
 
 
 def register(app: typer.Typer) -> None:
@@ -61,7 +61,7 @@ def report(
     from flaky_tracker.home import Home
     from flaky_tracker.markup import web_url
     from flaky_tracker.report import webhook
-    from harness.cli.reporting import options_for, report_lines, write
+    from harness.run.reporting import options_for, report_lines, write
 
     if site_url and not web_url(site_url):
         raise InputError(f'--site-url "{site_url}" should begin with https:// or http://')
@@ -76,7 +76,7 @@ def report(
     )
     located = Home.locate(home)
     written = write(located, out.expanduser().absolute() if out else located.report_folder, options)
-    status = _EXITS[written.findings.verdict.word] if check else Exit.PASSED
+    status = exit_for(written.findings.verdict.word) if check else Exit.PASSED
     notified = None
     if webhook_url:
         try:

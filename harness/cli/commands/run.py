@@ -1,6 +1,5 @@
 """`nightowl run`"""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -18,8 +17,8 @@ from harness.cli.options import (
     OnOption,
     Place,
 )
-from harness.cli.output import Exit, finish, tell
-from nightowl_base.errors import InputError
+from harness.cli.output import finish
+from nightowl_base.calls import RunCall
 
 
 def register(app: typer.Typer) -> None:
@@ -68,41 +67,26 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Run this lane's checks, record every attempt, and give the verdict."""
-    from harness.cli.verdicts import announce, carry_out
-    from harness.matrix import load_matrix
-    from harness.run.order import RunOptions, order_matrix
-    from harness.run.sealed import run_under_pytest
+    from harness.cli.verdicts import announce
+    from harness.fleet.runs import run_checks
 
-    options = RunOptions(
-        home, lane, engine, commit, branch, run_id, "nightly" if nightly else "run", verify_commit
+    call = RunCall(
+        checks or (),
+        tag=tags or (),
+        jobs=workers,
+        on=on,
+        commit=commit,
+        verify_commit=verify_commit,
+        branch=branch,
+        run_id=run_id,
+        nightly=nightly,
+        hunt=hunt,
+        lane=lane,
+        engine=engine,
+        matrix=matrix,
+        home=home,
     )
-    loaded = load_matrix(matrix)
-    hunts, wants_hunts = None, hunt or (hunt is None and nightly and loaded.settings.hunt)
-    if on is Place.SLURM:
-        from harness.fleet.slurm.run import order_lanes, run_on_slurm
-
-        unhunted = "failures are not hunted by `run --on slurm`; use `nightowl bisect --on slurm`"
-        if hunt:
-            raise InputError(unhunted)
-        if wants_hunts:
-            tell(f"warning: {unhunted}")
-        order = order_lanes(loaded, options, checks or (), tags or ())
-        order, verdict = run_on_slurm(order, loaded, workers)
-    else:
-        order = order_matrix(loaded, options, checks or (), tags or ())
-        if wants_hunts:
-            from harness.cli.night_hunts import NightHunts
-
-            hunts = NightHunts(loaded, order, workers or 1, was_asked=bool(hunt))
-        verdict = carry_out(order, lambda run: run_under_pytest(run, workers or 1))
-
-    def write_report() -> Path | None:
-        from harness.cli.reporting import write_after_nightly
-
-        return write_after_nightly(order, loaded, partial=bool(checks or tags))
-
-    report = write_report if nightly else None
-    announce(
-        verdict, as_json=as_json, junit=junit, report=report, hunt=hunts.run if hunts else None
-    )
-    finish(Exit.INTERRUPTED if hunts and hunts.interrupted else Exit(verdict.exit_status))
+    done = run_checks(call)
+    report, hunts = done.write_report if nightly else None, done.hunts.run if done.hunts else None
+    announce(done.verdict, as_json=as_json, junit=junit, report=report, hunt=hunts)
+    finish(done.exit_status)

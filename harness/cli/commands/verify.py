@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from harness.cli import hunt_options as hunt
+from harness.cli.hunt_call import target_of
 from harness.cli.options import (
     HUNT_PANEL,
     EngineOption,
@@ -16,6 +17,7 @@ from harness.cli.options import (
     OnOption,
     Place,
 )
+from nightowl_base.calls import VerifyCall
 
 
 def register(app: typer.Typer) -> None:
@@ -47,31 +49,26 @@ def verify(
     as_json: JsonOption = False,
 ) -> None:
     """Tell a fix from luck, by running the commits before and after it in turn."""
-    from harness.cli.hunt_call import (
-        hunt_options,
-        placed,
-        repository_and_recipe,
-        target_options,
-        with_place,
-    )
-    from harness.cli.hunt_view import conclude
-    from harness.hunt import verify as verifying
-    from harness.hunt.builds.recipe import Recipe
-    from harness.hunt.core.target import find_target
-    from harness.hunt.decide.verify import DEFAULT_BUDGET
-    from harness.hunt.evidence import wanted_fault
-    from harness.process.progress import Display
+    from harness.cli.hunt_view import hunt_and_conclude
 
-    asked = target_options(target, name, matrix, lane, engine, timeout)
-    asked = placed(asked, on)
-    found = find_target(asked, in_checkout=True)
-    repository, recipe = repository_and_recipe(repo, Recipe(build, build_from, fresh), asked)
-    ends = repository.resolve(before, "--before"), repository.resolve(after, "--after")
-    pinned = {"--before": ends[0], "--after": ends[1]}
-    options = hunt_options(home, workers, max_runs or DEFAULT_BUDGET, max_time, fresh, pinned)
-    options = with_place(options, found, asked, workers)
-    with Display() as display:
-        answer = verifying.verify(
-            found, repository, ends, recipe, wanted_fault(signature), options, display
-        )
-    conclude(answer, options.home, as_json=as_json)
+    call = VerifyCall(
+        target_of(target),
+        before=before,
+        after=after,
+        repo=repo,
+        build=build,
+        build_from=build_from,
+        signature=signature,
+        max_runs=max_runs,
+        fresh=fresh,
+        on=on,
+        timeout=timeout,
+        max_time=max_time,
+        name=name,
+        jobs=workers,
+        lane=lane,
+        engine=engine,
+        matrix=matrix,
+        home=home,
+    )
+    hunt_and_conclude(call, as_json=as_json)

@@ -14,7 +14,10 @@ from harness.fleet.slurm.queue import Queue
 from harness.fleet.slurm.resources import Resources, longest_seconds
 from harness.fleet.slurm.spool import Spool
 from harness.fleet.slurm.task import Task
+from harness.hunt.comparing.calls import Comparison, PlannedComparison, merged_rows
 from harness.hunt.comparing.rows import missing_row
+from harness.hunt.comparing.selection import jobs_on
+from harness.hunt.comparing.table import sentence_of, verdict_of
 from harness.matrix import Matrix
 from harness.matrix.job import Job, digest
 from harness.process.progress import Display
@@ -57,6 +60,20 @@ def lanes_to_compare(matrix: Matrix, requested: str | None, due: Sequence[LaneCh
             f"nothing is due on a lane with `slurm:` keys; these checks run on {others}"
         )
     return lanes
+
+
+def compare_lanes(planned: PlannedComparison) -> Comparison:
+    matrix, ends, due = planned.matrix, planned.ends, planned.due
+    lanes = lanes_to_compare(matrix, planned.call.lane, due)
+    jobs = {lane: jobs_on(matrix, lane, due, planned.asked) for lane in lanes}
+    ran = compare_on_slurm(
+        planned.call.arguments(), jobs, planned.call.rounds, matrix, planned.home
+    )
+    verdict = verdict_of(ran.rows)
+    verdict = "inconclusive" if ran.is_cut_short and verdict != "worse" else verdict
+    rows = ran.rows + merged_rows(planned.home, ends, [d for d in due if d[0] not in lanes])
+    sentence = sentence_of(verdict, ran.rows, *ends)
+    return Comparison(ends, verdict, sentence, rows, {"lanes": lanes}, ran.interrupted)
 
 
 def compare_on_slurm(

@@ -23,10 +23,12 @@ from harness.hardware.host import Host, cpu_host
 from harness.hardware.lanes import LaneHardware, choose_lane
 from harness.matrix.job import Job
 from harness.process.progress import Event
+from nightowl_base.exits import Exit
 from nightowl_base.git import without_redirections
 from nightowl_base.textfile import write_atomically
 
-_INTERRUPTED = 130
+# `-P` keeps the current folder off the path.
+NIGHTOWL = (sys.executable, "-P", "-m", "nightowl")
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class CallNightowl:
     result: Path
 
     def run(self, report: Callable[[Event], None]) -> None:
-        command = [sys.executable, "-P", "-m", "harness", *self.arguments]
+        command = [*NIGHTOWL, *self.arguments]
         draft = self.result.with_suffix(".part")
         with (
             draft.open("wb") as output,
@@ -87,6 +89,6 @@ class CallNightowl:
             except KeyboardInterrupt:
                 process.communicate()  # Slurm has signalled it too, and it is saving its state
                 raise
-        if process.returncode == _INTERRUPTED:
+        if process.returncode == Exit.INTERRUPTED:
             raise KeyboardInterrupt
         write_atomically(self.result, draft.read_bytes())

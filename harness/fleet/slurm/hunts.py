@@ -10,6 +10,7 @@ from harness.fleet.slurm.lanes import cluster_lanes, named_lanes, resources_for
 from harness.fleet.slurm.queue import Queue
 from harness.fleet.slurm.resources import Resources
 from harness.fleet.slurm.spool import Spool
+from harness.hunt.core.asking import Site
 from harness.hunt.core.session import HuntOptions, Session
 from harness.hunt.core.target import Target, TargetOptions, matrix_if_usable
 from harness.matrix import Matrix
@@ -42,6 +43,16 @@ def on_slurm(
     resources = resources_for(matrix, {lane: [target.job]})[lane]
     workers = at_a_time or resources.keys.max_jobs
     return replace(options, workers=workers, elsewhere=_Cluster(options.home, matrix, resources))
+
+
+class SlurmSite(Site):
+    def choose_lane(self, asked: TargetOptions, recorded_lane: str | None = None) -> TargetOptions:
+        return on_a_cluster_lane(asked, recorded_lane)
+
+    def arrange(
+        self, options: HuntOptions, target: Target, asked: TargetOptions, workers: int | None
+    ) -> HuntOptions:
+        return on_slurm(options, target, asked, workers)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from harness.attempt import eviction
 from harness.fleet.slurm import parcel
 from harness.process.progress import Event
 from nightowl_base.errors import InfraError, InputError
+from nightowl_base.exits import Exit
 from nightowl_base.secrets import Masker
 
 # The label of a task's first event, which names its node, and of its last, which says why it
@@ -62,12 +63,12 @@ def run_task() -> int:
     except FileNotFoundError as error:
         shared = "--on slurm needs it on a file system that the nodes share"
         report(Event(OF_THE_JOB, f"{error.filename} is not there; {shared}", finished=True))
-        return 3
+        return Exit.INCOMPLETE
     except (InputError, InfraError, OSError) as error:
         report(Event(OF_THE_JOB, str(error), finished=True))
-        return 3
+        return Exit.INCOMPLETE
     report(Event(OF_THE_JOB, "", finished=True))
-    return 0
+    return Exit.PASSED
 
 
 if __name__ == "__main__":

@@ -20,7 +20,8 @@ from nightowl_base.errors import InputError
 from nightowl_base.wording import counted, duration
 
 # No word of the user's is in it: checks and their arguments travel in the parcel.
-_SCRIPT = f"#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m harness.fleet.slurm.node\n"
+_NODE = [sys.executable, "-P", "-m", "nightowl_base.namesakes", "harness.fleet.slurm.node"]
+_SCRIPT = f"#!/bin/sh\nexec {shlex.join(_NODE)}\n"
 # Jobs outlast a restart of the controller, so its silence is borne for this long.
 _SILENCE_SECONDS = 1800
 # Slurm's default KillWait: by then a cancelled job has ended its engine, or been killed.

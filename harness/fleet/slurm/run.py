@@ -47,7 +47,9 @@ def order_lanes(
     own = {lane: [job for job in jobs if lane in job.check.lanes] for lane, jobs in due.items()}
     chosen = {lane: list(own[lane]) for lane in lanes}
     placed = {job.name for jobs in chosen.values() for job in jobs}
-    chosen[lanes[0]] += [job for job in due[lanes[0]] if job.name not in placed]  # as skipped
+    # The rest is recorded as skipped, beside other work: alone, it would make a lane incomplete.
+    busy = next((lane for lane in lanes if chosen[lane]), lanes[0])
+    chosen[busy] += [job for job in due[busy] if job.name not in placed]
     left_out = [lane for lane in own if own[lane] and lane not in lanes and not named]
     note = f"Not checked, for want of `slurm:` keys: {', '.join(left_out)}." if left_out else None
     where = ", ".join([lane for lane in lanes if chosen[lane]] or lanes)

@@ -13,8 +13,11 @@ from harness.hunt.builds.overlay import Overlay, refuse_kernel_changes
 from harness.hunt.core.repository import Repository
 from harness.hunt.core.session import Session
 from harness.hunt.core.startable import is_compiled
+from harness.hunt.core.target import TargetOptions
+from harness.matrix import load_matrix
 from harness.matrix.job import Job
 from nightowl_base.errors import InputError
+from nightowl_base.git import known_repository
 from nightowl_base.textfile import MIB
 
 # Variables that change what a compiler makes.
@@ -101,3 +104,16 @@ def choose_method(
         raise InputError("has no vllm/ package; name vLLM's repository with --repo", repo.top)
     refuse_kernel_changes(repo, ends, is_range)
     return Overlay.over(session.prepare(with_vllm[0]).build, environment)
+
+
+def repository_and_recipe(
+    given: Path | None, asked: Recipe, target: TargetOptions
+) -> tuple[Repository, Recipe]:
+    """Take them from the options; for a check, else from the matrix; else use this folder."""
+    folder = known_repository(given)
+    matrix = load_matrix(target.matrix) if target.check else None
+    if matrix and (keys := matrix.settings.hunt):
+        folder = folder or matrix.folder / Path(keys.repo).expanduser()
+        if not asked.command and not asked.source:
+            asked = Recipe(keys.build, keys.build_from, asked.retry_failed)
+    return Repository.at(folder or Path.cwd()), asked

@@ -56,6 +56,8 @@ class HuntOptions:
     max_seconds: float | None = None  # after which no further run is begun
     resume: bool = True  # continue the same question's hunt, if it stopped short
     elsewhere: Elsewhere | None = None  # None: the runs are made on this host
+    branch: str | None = None  # to record, in place of the CI job's
+    environment: Mapping[str, str] = field(default_factory=dict)  # added to every run's
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ class Session:
         self.options = options
         self.display = display
         self.bundle = options.home.bundle(hunt.id)
-        self.environment = inherited_environment()
+        self.environment = {**inherited_environment(), **options.environment}
         if hunt.repo:
             self.environment = without_redirections(self.environment)
         self._preparer = Preparer(self.environment, display.tell)
@@ -243,7 +245,7 @@ def open_session(
     home, may_resume = options.home, options.resume or has_runs
     hunt = unfinished_hunt(home, kind, question, options.max_runs) if may_resume else None
     if hunt is None:
-        hunt = begin_hunt(home, kind, question, target, options.command, repo)
+        hunt = begin_hunt(home, kind, question, target, options.command, repo, options.branch)
     hunt = replace(hunt, command=options.command, max_runs=options.max_runs, notes=[*target.notes])
     session = Session(hunt, target, options, display)
     with ExitStack() as cleanup:

@@ -27,11 +27,17 @@ def unfinished_hunt(home: Home, kind: Kind, question: str, max_runs: int | None)
 
 
 def begin_hunt(
-    home: Home, kind: Kind, question: str, target: Target, command: str, repo: Path | None
+    home: Home,
+    kind: Kind,
+    question: str,
+    target: Target,
+    command: str,
+    repo: Path | None,
+    branch: str | None = None,
 ) -> Hunt:
     ci, host = ci_job(inherited_environment()), target.lane.host.name
     plan = new_plan(
-        kind, host=host, branch=ci.branch or target.branch, pull_request=ci.pull_request
+        kind, host=host, branch=branch or ci.branch or target.branch, pull_request=ci.pull_request
     )
     home.create()
     Bundle.create(home.bundles_folder, plan)

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from flaky_tracker.retries import retried
-from harness.cli.verdicts import carry_out
 from harness.fleet.build_plan import REPORT, RESULTS, step_key
 from harness.fleet.gathering import gather, wait_for_lanes
 from harness.fleet.lane import bundles_under, run_shard
@@ -16,6 +15,7 @@ from harness.fleet.planning import plan_night
 from harness.fleet.services import Buildkite, GitHub, Service
 from harness.matrix import load_matrix
 from harness.run.evaluation import run_in_turn
+from harness.run.session import carry_out
 from tests.support.ci_services import github_api
 from tests.support.fleet import shell_check
 from tests.support.records import attempt

@@ -1,4 +1,4 @@
-"""How `report`, `demo` and `run --nightly` come to a report, and what they say of it."""
+"""Write the report of a home by what the matrix says was due, and post its news."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -12,12 +12,12 @@ from flaky_tracker.report.site import Report, write_report
 from flaky_tracker.report.summary import SIMULATED
 from flaky_tracker.scope import Origin, reason_left_out, tracked_branches
 from flaky_tracker.store import open_store
-from harness.cli.output import tell
 from harness.matrix import Matrix, matrix_path
 from harness.matrix.expand import select_checks
 from harness.matrix.load import load_matrix_if_any
 from harness.run.order import Order
 from nightowl_base.errors import InputError, suggestion
+from nightowl_base.streams import tell
 from nightowl_base.wording import short_path
 
 

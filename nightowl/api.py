@@ -1,0 +1,94 @@
+"""The API's functions. Each imports what it needs when it is called, so pytest starts quickly."""
+
+import inspect
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+from nightowl_base import calls
+from nightowl_base.calls import PathLike, as_path, several
+from nightowl_base.namesakes import own_packages
+
+Json = dict[str, Any]
+_Options = ParamSpec("_Options")
+_Call = TypeVar("_Call", bound=calls.Call)
+
+
+def diagnose(log: PathLike, *, rules: Sequence[PathLike] = ()) -> Json:
+    """Say which fault a log file shows: its kind, its signature and the line that proves it."""
+    with own_packages():
+        from flaky_tracker.diagnosis import diagnose_file
+        from flaky_tracker.diagnosis.showing import diagnosis_as_json
+
+        found = diagnose_file(Path(log), rules=[Path(each) for each in several(rules)])
+        return _plain(diagnosis_as_json(found))
+
+
+def states(
+    checks: Sequence[str] = (),
+    *,
+    lane: str | None = None,
+    as_of: str | None = None,
+    branch: str | None = None,
+    repo: PathLike | None = None,
+    home: PathLike | None = None,
+) -> Json:
+    """Say which checks are regressed, failing, flaky or fixed, as `nightowl status` does."""
+    with own_packages():
+        from flaky_tracker.home import Home
+        from flaky_tracker.states.selection import selected_states
+
+        where, names = Home.locate(as_path(home)), several(checks)
+        return _plain(
+            selected_states(where, names, lane, as_of=as_of, branch=branch, repo=as_path(repo))
+        )
+
+
+def _run(call: calls.RunCall) -> object:
+    from harness.fleet.runs import run_checks
+
+    return run_checks(call).finish_as_json()
+
+
+def _hunt(call: calls.TargetCall) -> object:
+    from flaky_tracker.home import Home
+    from harness.fleet.calls import answer_hunt
+    from harness.hunt.answers import answer_as_json
+
+    return answer_as_json(answer_hunt(call), Home.locate(as_path(call.home)))
+
+
+def _compare(call: calls.CompareCall) -> object:
+    from harness.fleet.calls import answer_comparison
+
+    return answer_comparison(call).as_json()
+
+
+def _function(
+    record: Callable[_Options, _Call], answer: Callable[[_Call], object]
+) -> Callable[_Options, Json]:
+    """Make the function whose parameters are the record's fields."""
+
+    def function(*arguments: _Options.args, **options: _Options.kwargs) -> Json:
+        with own_packages():
+            return _plain(answer(record(*arguments, **options)))
+
+    function.__name__ = function.__qualname__ = vars(record)["COMMAND"]
+    function.__doc__ = record.__doc__
+    vars(function)["__signature__"] = inspect.signature(record).replace(return_annotation=Json)
+    return function
+
+
+def _plain(result: object) -> Json:
+    import msgspec
+
+    return dict(json.loads(msgspec.json.encode(result, enc_hook=str)))
+
+
+run = _function(calls.RunCall, _run)
+repro = _function(calls.ReproCall, _hunt)
+bisect = _function(calls.BisectCall, _hunt)
+verify = _function(calls.VerifyCall, _hunt)
+isolate = _function(calls.IsolateCall, _hunt)
+compare = _function(calls.CompareCall, _compare)
