@@ -30,7 +30,7 @@ _FORKS.set_forkserver_preload(_PRELOADED)
 
 
 def _become_nightowl(command, cwd, env, streams):
-    from harness.cli.main import main
+    from nightowl.__main__ import main
 
     os.chdir(cwd)
     os.environ.clear()

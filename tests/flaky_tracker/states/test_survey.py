@@ -92,7 +92,7 @@ def test_attempts_without_a_commit_go_by_time(home):
     assert surveyed(home, history(CLEAN), unknown).rows[0].state == "regressed"
 
 
-def test_git_orders_commits_that_ran_out_of_order(home, tmp_path):
+def test_git_orders_commits_that_ran_out_of_order(home, tmp_path, monkeypatch):
     def git(*args):
         identity = ("-c", "user.name=t", "-c", "user.email=t@example.org")
         return subprocess.check_output(["git", "-C", tmp_path, *identity, *args], text=True).strip()
@@ -106,6 +106,7 @@ def test_git_orders_commits_that_ran_out_of_order(home, tmp_path):
     bad = git("rev-parse", "--short=9", "HEAD")
     ran = history("X" * 10, commit=bad), history("." * 10, 10, commit="v1.0")
     assert surveyed(home, *ran, history(".", -1, commit="--all")).rows[0].state == "fixed"
+    monkeypatch.setenv("GIT_DIR", "/a/hooks/repository")
     (row,) = surveyed(home, repo=tmp_path).rows
     assert (row.state, row.change.last_before, row.change.first_after) == ("regressed", "v1.0", bad)
 

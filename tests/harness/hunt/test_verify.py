@@ -78,7 +78,8 @@ def test_a_spent_budget_can_be_raised(hunt, repo, runs):
     ends, build = repo.line([fails(100, IMA), PASSES]), ("--build", "true --build . -- -j8")
     result = verify(hunt, repo, *ends, "--max-runs", 5, *build)
     assert (result.status, len(runs())) == (4, 5)
-    assert result.json["resume"].endswith("-- -j8' --max-runs 10 -- ./check.sh")
+    assert "--build 'true --build . -- -j8' " in result.json["resume"]
+    assert result.json["resume"].endswith(" --max-runs 10 -- ./check.sh")
 
     result = verify(hunt, repo, *ends, "--max-runs", 50, *build)
     assert (result.json["verdict"], result.json["runs"]) == ("fixed", len(runs()))

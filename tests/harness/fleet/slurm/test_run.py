@@ -258,3 +258,15 @@ def test_bad_keys_are_named_before_anything_is_submitted(nightowl, slurm, call, 
     assert (result.status, slurm.jobs) == (2, [])
     assert result.err.startswith("error: ci/matrix.yaml:")
     assert said in result.err
+
+
+def test_a_wholly_skipped_lane_is_incomplete_for_the_run_as_for_the_report(nightowl, slurm, call):
+    lanes = cpu() | {"other": {"vendor": "cpu", "slurm": {}}}
+    checks = {"good": TRUE, "off": TRUE | {"skip": "not now", "lanes": ["other"]}}
+    write_matrix(nightowl.folder, checks, lanes)
+
+    result = call("run", "--nightly")
+
+    assert (result.status, result.json["lanes"]) == (3, {"cpu": "passed", "other": "incomplete"})
+    assert "everything was skipped on other" in result.json["summary"]
+    assert nightowl("report", "--check").status == 3
