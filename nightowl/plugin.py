@@ -11,6 +11,7 @@ import pytest
 
 from nightowl_base import WORKER_INPUT
 from nightowl_base.namesakes import own_packages, taken_names
+from nightowl_base.textfile import MIB, sniff_encoding
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -49,5 +50,6 @@ def _is_matrix(argument: Path) -> bool:
     if path.suffix.casefold() not in (".yaml", ".yml") or not path.is_file():
         return False
     with path.open("rb") as stream:
-        head = stream.read(2 * 1024 * 1024).replace(b"\0", b"")  # which makes UTF-16 searchable
-    return all(re.search(rb"\b%s['\"]?\s*:" % key, head) for key in (b"lanes", b"checks"))
+        head = stream.read(2 * MIB)
+    text = head.decode(sniff_encoding(head), "replace")
+    return all(re.search(rf"\b{key}['\"]?\s*:", text) for key in ("lanes", "checks"))

@@ -1,44 +1,45 @@
 """Read users' text files however they were saved, and write files whole or not at all."""
 
+import json
 import os
+import re
 import uuid
-from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from collections.abc import Callable
 from pathlib import Path
 
 from nightowl_base.errors import InputError
+from nightowl_base.streams import tell
 
 MIB = 1024 * 1024
 
-# The one code page that is read. No detector tells code pages apart by a few letters.
-CODE_PAGE = "cp1252"
-_UNICODE = ("utf-8-sig", *(f"utf-{n}{order}" for n in (16, 32) for order in ("", "-le", "-be")))
-# chardet knows UTF-16 by its share of letters, which digits and colour codes would spoil.
-_AS_LETTERS = bytes.maketrans(b"\x1b" + bytes(range(33, 127)), b"a" * 95)
+_CODE_PAGE = "cp1252"  # the only one: no detector tells code pages apart by a few letters
 
 
-def sniff_encoding(head: bytes, otherwise: str = "utf-8") -> str:
-    """The Unicode codec that these bytes are in, or `otherwise` if they are in none."""
-    if _is_plain_utf8(head):  # nearly every file, which spares it the loading of chardet's models
-        return "utf-8"
-    import chardet
-
-    found = chardet.detect(
-        head.translate(_AS_LETTERS),
-        max_bytes=len(head),
-        include_encodings=("utf-8", *_UNICODE, otherwise),
-        no_match_encoding=otherwise,
-        compat_names=False,
-    )
-    return found["encoding"] or otherwise
+def sniff_encoding(head: bytes) -> str:
+    """Name the form of Unicode that a file's first bytes call for."""
+    # Leading zeros are a rotated log's hole, and no UTF-32 without its mark.
+    return json.detect_encoding(head).replace("utf-32-be", "utf-8")
 
 
-def _is_plain_utf8(head: bytes) -> bool:
-    """Valid UTF-8 beside a bad byte counts: that is damage, not another encoding."""
-    if head.startswith((BOM_UTF8, BOM_UTF16_LE, BOM_UTF16_BE)):
-        return False
-    if b"\0" in (start := head[:4096]):  # a few are stray bytes, which chardet takes for UTF-16
-        return start.count(0) < len(start) / 4
-    return head.isascii() or not head.decode("utf-8", "ignore").isascii()
+def decode(content: bytes, name: Path | str, warn: Callable[[str], None]) -> tuple[str, str]:
+    """Turn bytes into text, and name their encoding. A code page is a guess, so it is told."""
+    from bs4.dammit import UnicodeDammit
+
+    unicode = sniff_encoding(content)
+    found = UnicodeDammit(content, user_encodings=[unicode, _CODE_PAGE])
+    text, encoding = found.unicode_markup or "", found.original_encoding or unicode
+    if not encoding.startswith("utf"):
+        # A mark, or valid UTF-8, beside the bad byte means damage and not another encoding.
+        is_unmarked = unicode == "utf-8" and content.decode(unicode, "ignore").isascii()
+        if encoding != _CODE_PAGE or not is_unmarked:
+            line = content.decode(unicode, "replace").partition("\ufffd")[0].count("\n") + 1
+            raise InputError(f"is not valid {unicode}; save it as UTF-8", name, line)
+        word = next((w for w in re.split(r"[ \t\r\n,;]", text) if not w.isascii()), "")
+        warn(
+            f"is not UTF-8, so it was read as Windows-1252, which gives {word[-40:]!r}; "
+            "if that is wrong, save the file as UTF-8"
+        )
+    return text, encoding
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -58,12 +59,7 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 def decode_text(content: bytes, path: Path) -> str:
     """Text with `\\n` line ends, from UTF-8, UTF-16, UTF-32 or Windows-1252."""
-    encoding = sniff_encoding(content, CODE_PAGE)
-    try:
-        text = content.decode(encoding, "replace" if encoding == CODE_PAGE else "strict")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise InputError(f"is not valid {encoding}; save it as UTF-8", path, line) from None
+    text, _ = decode(content, path, lambda warning: tell(f"warning: {path}: {warning}"))
     if "\0" in text:
         raise InputError("is not a text file", path)
     return text.replace("\r\n", "\n").replace("\r", "\n")

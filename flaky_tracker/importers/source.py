@@ -6,11 +6,12 @@ import io
 import zlib
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from nightowl_base.errors import InputError
-from nightowl_base.textfile import CODE_PAGE, MIB, sniff_encoding
+from nightowl_base.textfile import MIB, decode, sniff_encoding
 
 MAX_FILE_BYTES = 2048 * MIB  # unpacked; about ten million rows
 MAX_LINE_CHARACTERS = 16 * MIB
@@ -61,15 +62,11 @@ class Source:
         if not strict or (line := self._first_damaged_line()) is None:
             return
         sample = next((block for block in self._blocks() if not block.isascii()), b"")
-        if self.encoding != "utf-8" or sniff_encoding(sample, CODE_PAGE) != CODE_PAGE:
+        with suppress(InputError):  # whose line would count from the sample's start
+            if self.encoding == "utf-8":
+                self.encoding = decode(sample, self.name, self.warn)[1]
+        if self.encoding.startswith("utf"):
             raise self.error(f"is not valid {self.encoding}; save it as UTF-8", line)
-        self.encoding = CODE_PAGE
-        words = sample.replace(b",", b" ").split()
-        word = next(word for word in words if not word.isascii()).decode(CODE_PAGE, "replace")
-        self.warn(
-            f"is not UTF-8, so it was read as Windows-1252, which gives {word[-40:]!r} on line "
-            f"{line}; if that is wrong, save the file as UTF-8"
-        )
 
     def lines(self) -> Iterator[str]:
         """Each line with its end, which is always `\\n`."""
