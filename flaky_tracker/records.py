@@ -43,6 +43,11 @@ class Diagnosis(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     excerpt: str = ""
     excerpt_start: int | None = None  # the line number of the excerpt's first line
     kernel: str | None = None  # named by a core dump or compute-sanitizer
+    formerly: tuple[str, ...] = ()  # what earlier rules signed the same log as
+
+    def answers_to(self, stored_signature: str) -> bool:
+        """Whether a signature that was stored earlier, as in a quarantine entry, names this."""
+        return stored_signature == self.signature or stored_signature in self.formerly
 
 
 class Step(msgspec.Struct, frozen=True):

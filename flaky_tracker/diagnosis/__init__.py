@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
 
+from msgspec.structs import replace
+
 from flaky_tracker.diagnosis.signatures import normalise, sign
 from flaky_tracker.records import Diagnosis
 from nightowl_base.errors import InputError
@@ -61,6 +63,16 @@ def known_fault(kind: str, title: str, *, symptom: bool = False) -> Diagnosis:
     return Diagnosis(
         kind=kind, title=title, signature=sign(kind, normalise(title)), symptom=symptom
     )
+
+
+def signed_anew(
+    found: Diagnosis, title: str, *, kind: str | None = None, symptom: bool = False
+) -> Diagnosis:
+    """The same fault under a more precise title. It still answers to its earlier signatures."""
+    new = known_fault(kind or found.kind, title, symptom=symptom)
+    formerly = tuple(old for old in (found.signature, *found.formerly) if old != new.signature)
+    fields = {"kind": new.kind, "title": title, "signature": new.signature, "symptom": symptom}
+    return replace(found, **fields, formerly=formerly)
 
 
 def check_user_rules() -> None:

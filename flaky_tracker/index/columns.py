@@ -1,6 +1,7 @@
 """Every attempt in the index, as one array per field."""
 
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from flaky_tracker.index import schema
 from flaky_tracker.index.packing import (
+    ALL_WORD_TYPES,
     ROW_FIELDS,
     WORD_TYPES,
     HostDevices,
@@ -31,6 +33,7 @@ class Words:
     place: list[HostDevices]
     fault: list[PackedFault | None]
     run: list[str | None]
+    succession: Sequence[tuple[str, str]] = ()  # a signature, and a former one of its fault
 
 
 @dataclass(frozen=True)
@@ -63,8 +66,8 @@ def read_columns(connection: sql.Connection) -> Columns:
     first_keys = np.array([chunk.number for chunk in found], np.int64) * schema.CHUNK_ATTEMPTS
     keys = np.arange(len(rows)) + np.repeat(first_keys - (sizes.cumsum() - sizes), sizes)
     # Words are only ever added, so those read after the chunks explain all of their codes.
-    words = {field: read_words(connection, field) for field in WORD_TYPES}
-    if any(rows[field].max(initial=-1) >= len(words[field]) for field in words):
+    words = {field: read_words(connection, field) for field in ALL_WORD_TYPES}
+    if any(rows[field].max(initial=-1) >= len(words[field]) for field in WORD_TYPES):
         raise schema.DamagedIndexError("a code has no word")
     keep = _best_copies(rows["id"], rows["outcome"], rows["started_at"])
     arrays = {name: rows[name][keep] for name, _ in ROW_FIELDS if name != "id"}

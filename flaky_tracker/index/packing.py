@@ -44,6 +44,8 @@ WORD_TYPES: dict[str, Any] = {
     "fault": PackedFault | None,
     "run": str | None,
 }
+# No row has a code for a signature and its former one, so the rows stay as the release reads them.
+ALL_WORD_TYPES: dict[str, Any] = WORD_TYPES | {"succession": tuple[str, str]}
 # An id is stored as a 64-bit hash: among a million, two collide once in 37 million histories.
 ROW_FIELDS = [("id", "<u8"), ("started_at", "<f8"), ("seconds", "<f8"), ("outcome", "u1")] + [
     (field, "<i4") for field in WORD_TYPES
@@ -56,7 +58,7 @@ def read_words(connection: sql.Connection, field: str) -> list[Any]:
     words = schema.words.c
     query = sql.select(words.json).where(words.field == field).order_by(words.code)
     listed = b"[" + b",".join(connection.scalars(query).all()) + b"]"
-    kind = WORD_TYPES[field]
+    kind = ALL_WORD_TYPES[field]
     return msgspec.json.decode(listed, type=list[kind])  # type: ignore[valid-type]
 
 
@@ -67,17 +69,20 @@ class Packer:
         self._connection = connection
         self._codes: dict[str, dict[Any, int]] = {
             field: {word: code for code, word in enumerate(read_words(connection, field))}
-            for field in WORD_TYPES
+            for field in ALL_WORD_TYPES
         }
         self._saved = {field: len(codes) for field, codes in self._codes.items()}
 
     def pack(self, attempts: list[Attempt]) -> bytes:
-        series, commits, origins, places, faults, runs = self._codes.values()
+        series, commits, origins, places, faults, runs, successions = self._codes.values()
         rows = []
         # Plain tuples equal the named ones, and are several times quicker to make.
         for a in attempts:
             d = a.diagnosis
             fault = (d.signature, d.kind, d.title, d.symptom) if d else None
+            if d and d.formerly:
+                for former in d.formerly:
+                    successions.setdefault((d.signature, former), len(successions))
             origin = (a.purpose, a.branch, a.pull_request, a.modified)
             rows.append(
                 _ROW.pack(

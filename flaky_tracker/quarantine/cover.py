@@ -13,6 +13,7 @@ from flaky_tracker.renames import load_renames
 from flaky_tracker.scope import Origin, reason_left_out, tracked_branches
 from flaky_tracker.states.changes import FEWEST_FAILURES, Flags, find_changes, log_likelihood
 from flaky_tracker.store import Store
+from flaky_tracker.succession import is_fault
 from nightowl_base.intervals import percent
 
 # At an accepted 1 in 10, four failures in a row pass this factor and three do not.
@@ -41,8 +42,8 @@ def excuse(
     if attempt.outcome != "failed" or attempt.diagnosis is None or not quarantine.entries:
         return None
     names = load_renames(store.home, store.problems).all_names(attempt.check)
-    fault = (attempt.lane, attempt.diagnosis.signature)
-    entries = [e for e in quarantine.entries if e.check in names and (e.lane, e.signature) == fault]
+    entries = [e for e in quarantine.entries if e.check in names and e.lane == attempt.lane]
+    entries = [e for e in entries if attempt.diagnosis.answers_to(e.signature)]
     if not entries:
         return None
     entry = max(entries, key=lambda entry: entry.expires)
@@ -108,5 +109,5 @@ def recent_attempts(
 
 
 def sightings(attempts: list[Attempt], signature: str) -> Flags:
-    faults = (a.diagnosis if a.outcome == "failed" else None for a in attempts)
-    return np.array([f is not None and f.signature == signature for f in faults], np.bool_)
+    faults = [a.diagnosis if a.outcome == "failed" else None for a in attempts]
+    return np.array(is_fault(faults, signature), np.bool_)

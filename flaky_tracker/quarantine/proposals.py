@@ -101,6 +101,9 @@ def _additions(
         ):
             continue
         seen = evidence.seen(row.check, row.lane, signature)
+        entered = (former for *place, former in named if place == [row.check, row.lane])
+        if any((evidence.seen(row.check, row.lane, former) >= seen).all() for former in entered):
+            continue  # an entry names it by an earlier signature
         rate = current_rate(seen)
         if not FEWEST_FAILURES <= rate.failures < rate.attempts or is_gone(
             seen, accepted_rate(rate)

@@ -100,7 +100,10 @@ def _of_signature(findings: Findings, found: Signature) -> FaultSummary:
         first_commit=found.first_seen.commit,
         row=max(findings.rows_by_signature.get(found.signature, []), key=rank, default=None),
         quarantine=[
-            e for e in findings.options.quarantine.entries if e.signature == found.signature
+            e
+            for e in findings.options.quarantine.entries
+            if e.signature == found.signature
+            or (found.signature, e.signature) in findings.history.columns.words.succession
         ],
         current=found.state != "passing" if found.state else age <= LATELY_DAYS * DAY,
     )

@@ -13,6 +13,7 @@ from flaky_tracker.renames import Renames
 from flaky_tracker.scope import reason_left_out
 from flaky_tracker.states.changes import Flags, Floats, Integers
 from flaky_tracker.states.commit_order import commit_places
+from flaky_tracker.states.heirs import hand_over
 from flaky_tracker.states.results import Sighting
 
 _NO_HASH = -1
@@ -73,6 +74,7 @@ def arrange(
     columns = columns.take(counted[np.argsort(columns.started_at[counted], kind="stable")])
 
     current = {series.check: renames.current(series.check) for series in words.series}
+    columns = hand_over(columns, [current[series.check] for series in words.series])
     names = sorted({(current[series.check], series.lane) for series in words.series})
     numbers = {name: number for number, name in enumerate(names)}
     cell = np.array([numbers[current[s.check], s.lane] for s in words.series], np.int64)

@@ -68,14 +68,16 @@ class Lead:
 
     def matches(self, found: Diagnosis) -> bool:
         if self.wanted:
-            return self.wanted in (ANY, found.kind) or found.signature.startswith(self.wanted)
+            signatures = (found.signature, *found.formerly)
+            named = any(signature.startswith(self.wanted) for signature in signatures)
+            return named or self.wanted in (ANY, found.kind)
         if self.example is None:
             return False
         if self.by_likeness:
             return could_be_same(found, self.example)
         if self.by_family:
             return family(found) == family(self.example)
-        return found.signature == self.example.signature
+        return found.answers_to(self.example.signature)
 
     def sentence(self) -> str:
         if self.wanted == ANY:
