@@ -12,6 +12,7 @@ from harness.attempt.failure import TimedOutError
 from harness.attempt.preparation import Prepared
 from harness.attempt.worker import Worker
 from harness.checks.context import Context
+from harness.engine.dialects import dialect_of
 from harness.engine.launch import (
     ServerRequest,
     dropped_arguments,
@@ -48,7 +49,7 @@ class Execution:
         is_shared = self._share_engine()
         if not is_shared:
             self._holdings.release()
-            if request and job.engine.kind != "url":
+            if request and not job.engine.is_remote:
                 with self._phase("model", None):
                     request = job.check.provide(request, self._prepared.build, self.say)
             self._lease_devices()
@@ -78,7 +79,7 @@ class Execution:
 
     def _lease_devices(self) -> None:
         job, worker = self._job, self._worker
-        count = 0 if job.engine.kind == "url" and job.server else job.check.device_count(job.vendor)
+        count = 0 if job.engine.is_remote and job.server else job.check.device_count(job.vendor)
         if count:
             with self._phase("lease", None):
                 self._holdings.lease = acquire(
@@ -92,7 +93,7 @@ class Execution:
     def _connect(self, request: ServerRequest, is_shared: bool) -> None:
         spec, build, context = self._job.engine, self._prepared.build, self._context
         version, source = (build.version, build.source) if build else (None, None)
-        fresh = not is_shared and spec.kind != "url"
+        fresh = not is_shared and not spec.is_remote
         self.engine = EngineUse(kind=spec.kind, version=version, source=source, fresh=fresh)
         if spec.url:
             key = context.environment.get("NIGHTOWL_API_KEY")
@@ -147,6 +148,7 @@ class Execution:
             cwd=job.folder,
             log_path=context.log_path("engine.log"),
             locks=context.lease.descriptors if context.lease else (),
+            dialect=dialect_of(job.engine),
         )
         self._holdings.shared_as = job.shared_server
         return self._holdings.server

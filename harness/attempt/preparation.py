@@ -58,7 +58,7 @@ class Preparer:
         if job.commit_names and build and not build.is_of(job.commit_names):
             obstacle = InfraError(f"the engine is a build of {build.commit}, and not of {commit}")
             commit = build.commit
-        elif job.commit_names and job.server and job.engine.kind != "vllm":
+        elif job.commit_names and job.server and not job.engine.has_build:
             inputs = replace(inputs, notes=[*inputs.notes, "the server's commit is not verified"])
         return Prepared(inputs, build, commit, job.config_hash(inputs.dataset), obstacle, baseline)
 
@@ -66,7 +66,7 @@ class Preparer:
         needs_python = not job.skip and job.check.needs_engine_python(job.vendor)
         # A user's engine costs nothing to look at, and gives even a command its commit.
         wanted = needs_python or job.server is not None or not job.engine.is_managed
-        build = self._resolved(job, progress) if wanted and job.engine.kind == "vllm" else None
+        build = self._resolved(job, progress) if wanted and job.engine.has_build else None
         if needs_python and (build is None or build.python is None):
             cause = f'check "{job.name}" needs the engine\'s Python; name it in `engine: python:`'
             raise InputError(cause, *(job.place or ()))

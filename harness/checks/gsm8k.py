@@ -75,7 +75,7 @@ class Gsm8kCheck(ConfigCheck):
             (*self.config.server_arguments(), *self.server_args),
             self.config.env | self.env,
             self.config.startup_max_wait_seconds,
-        )
+        ).with_users_arguments([*self.config.server_args, *self.server_args])
 
     def run(self, context: Context) -> str:
         planned = self.config.num_questions

@@ -80,7 +80,7 @@ class LmEvalCheck(ConfigCheck):
             (*config.server_arguments(on_rocm=vendor == "amd"), *self.server_args),
             config.env_vars | self.env,
             config.startup_max_wait_seconds,
-        )
+        ).with_users_arguments([*config.server_args, *self.server_args])
 
     def run(self, context: Context) -> str:
         samples = context.log_path("samples.jsonl")

@@ -40,12 +40,9 @@ class SleepWakeCheck(ModelCheck):
     def server(self, vendor: str) -> ServerRequest:
         request = super().server(vendor)
         # vLLM's CPU back end has the routes, but rejects the option.
-        needed = vendor != "cpu" and "--enable-sleep-mode" not in request.arguments
-        return replace(
-            request,
-            arguments=(*request.arguments, *(["--enable-sleep-mode"] if needed else [])),
-            environment={**request.environment, "VLLM_SERVER_DEV_MODE": "1"},
-        )
+        if vendor != "cpu":
+            request = request.with_vllm_options("--enable-sleep-mode")
+        return replace(request, environment={**request.environment, "VLLM_SERVER_DEV_MODE": "1"})
 
     def run(self, context: Context) -> str:
         generated = self._generate(context, "generate")

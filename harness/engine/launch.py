@@ -1,34 +1,17 @@
 """The command line and environment that start a server."""
 
 import math
-import os
+import re
 import socket
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from harness.engine.build import Build
+from harness.engine.dialects import dialect_of
 from harness.engine.spec import EngineSpec
+from harness.engine.vllm_dialect import PARALLEL_OPTIONS
 
 LOOPBACK = "127.0.0.1"
-
-# Defaults, which the user's environment and the matrix override.
-_VLLM_DEFAULTS = {
-    "VLLM_NO_USAGE_STATS": "1",
-    "DO_NOT_TRACK": "1",
-    "VLLM_HOST_IP": LOOPBACK,
-    # vLLM runs `python -m vllm...`, which in a checkout's root would import the checkout.
-    "PYTHONSAFEPATH": "1",
-}
-# Left alone, the CPU back end claims most of the host's memory for its cache.
-_CPU_DEFAULTS = {"VLLM_CPU_KVCACHE_SPACE": "2"}
-_PARALLEL_OPTIONS = (
-    ("--tensor-parallel-size", "-tp"),
-    ("--pipeline-parallel-size", "-pp"),
-    ("--data-parallel-size", "-dp"),
-    ("--prefill-context-parallel-size", "-pcp"),
-)
-_ADDED_FOR_VLLM = ("--trust-remote-code", "--enable-sleep-mode")
-_FEW_CORES = 4  # at or below this, a core reserved for the front end costs too much
 
 
 @dataclass(frozen=True)
@@ -39,20 +22,58 @@ class ServerRequest:
     arguments: tuple[str, ...] = ()
     environment: Mapping[str, str] = field(default_factory=dict)
     startup_seconds: float = 1200
+    # The names of those options that Nightowl added for vLLM. No other engine gets them.
+    for_vllm: frozenset[str] = field(default=frozenset(), compare=False)
+
+    def with_vllm_options(self, *words: str) -> "ServerRequest":
+        """The request with these options added for vLLM alone, less those that it sets itself."""
+        own = {_name_of(option) for option in _options(self.arguments)}
+        added = [option for option in _options(words) if _name_of(option) not in own]
+        return replace(
+            self,
+            arguments=(*self.arguments, *(word for option in added for word in option)),
+            for_vllm=self.for_vllm | {_name_of(option) for option in added},
+        )
+
+    def with_users_arguments(self, own: Sequence[str]) -> "ServerRequest":
+        """The same request, in which every option that is not among `own` is for vLLM alone."""
+        names = {_name_of(option) for option in _options(self.arguments)}
+        return replace(self, for_vllm=frozenset(names - set(map(_name_of, _options(own)))))
+
+    def for_engine(self, spec: EngineSpec) -> "ServerRequest":
+        """What that engine is asked for."""
+        if dialect_of(spec).takes_vllm_options:
+            return self
+        return replace(self, arguments=self.users_arguments)
+
+    @property
+    def users_arguments(self) -> tuple[str, ...]:
+        kept = [o for o in _options(self.arguments) if _name_of(o) not in self.for_vllm]
+        return tuple(word for option in kept for word in option)
 
     def identity(self) -> tuple[object, ...]:
         """Equal for requests that one server can serve, whatever the order of their options."""
-        options: list[list[str]] = [[]]
-        for argument in self.arguments:
-            if argument.startswith("--"):
-                options.append([])
-            options[-1].append(argument)
-        by_name = sorted(options, key=lambda option: option[:1])
+        by_name = sorted(_options(self.arguments), key=lambda option: option[:1])
         return (self.model, by_name, sorted(self.environment.items()))
 
     def device_count(self) -> int:
-        sizes = (option_value(self.arguments, *names) or "1" for names in _PARALLEL_OPTIONS)
+        sizes = (option_value(self.arguments, *names) or "1" for names in PARALLEL_OPTIONS)
         return math.prod(int(size) for size in sizes if size.isdecimal()) or 1
+
+
+def _options(arguments: Sequence[str]) -> list[list[str]]:
+    """Each option with the words that follow it."""
+    options: list[list[str]] = []
+    for argument in arguments:
+        if re.match(r"-[-A-Za-z]", argument) or not options:
+            options.append([])
+        options[-1].append(argument)
+    return options
+
+
+def _name_of(option: Sequence[str]) -> str:
+    """`--a-b`, for `--a_b=1` and `--no-a-b` too."""
+    return option[0].partition("=")[0].replace("_", "-").replace("--no-", "--", 1)
 
 
 def option_value(arguments: tuple[str, ...] | list[str], *names: str) -> str | None:
@@ -79,6 +100,7 @@ def server_command(
         address = ["--host", LOOPBACK, "--port", str(port)]
         return [*build.launcher, "serve", request.model, *request.arguments, *address]
     command: list[str] = []
+    request = request.for_engine(spec)
     for word in spec.command:
         command += request.arguments if word == "{args}" else [_filled(word, request, port)]
     return command
@@ -86,22 +108,14 @@ def server_command(
 
 def dropped_arguments(spec: EngineSpec, request: ServerRequest) -> list[str]:
     """The check's own server arguments that a `command` engine has no place for."""
-    if spec.kind != "command" or "{args}" in spec.command:
-        return []
-    return [word for word in request.arguments if word not in _ADDED_FOR_VLLM]
+    return [] if spec.takes_arguments or spec.is_remote else list(request.users_arguments)
 
 
 def server_environment(
     spec: EngineSpec, vendor: str, request: ServerRequest, port: int, base: Mapping[str, str]
 ) -> dict[str, str]:
     defaults = {"PYTHONUNBUFFERED": "1", "PYTHONFAULTHANDLER": "1"}
-    if spec.kind == "vllm":
-        defaults |= _VLLM_DEFAULTS
-        defaults["VLLM_ENGINE_READY_TIMEOUT_S"] = str(int(request.startup_seconds))
-    if spec.kind == "vllm" and vendor == "cpu":
-        defaults |= _CPU_DEFAULTS
-        if len(os.sched_getaffinity(0)) <= _FEW_CORES:
-            defaults["VLLM_CPU_NUM_OF_RESERVED_CPU"] = "0"
+    defaults |= dialect_of(spec).variables(vendor, LOOPBACK, request.startup_seconds)
     own = {name: _filled(value, request, port) for name, value in spec.env.items()}
     return {**defaults, **base, **own, **request.environment}
 

@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.engine.launch import ServerRequest, option_value
+from harness.engine.vllm_dialect import MEMORY_SHARE
 from harness.hardware.ballast import DEFAULT_UTILIZATION, Ballast, capped_utilization, exceeds_cap
 from harness.hardware.host import GIB
 from harness.hardware.leases import Lease
 from harness.process.guarded import GuardedProcess
 from nightowl_base.errors import InfraError
-
-_SHARE = "--gpu-memory-utilization"
 
 
 @dataclass(frozen=True)
@@ -30,9 +29,12 @@ class MemoryCap:
         )
 
     def scale(self, request: ServerRequest, vendor: str, lease: Lease) -> ServerRequest:
-        asked = float(option_value(request.arguments, _SHARE) or DEFAULT_UTILIZATION)
+        asked = float(option_value(request.arguments, MEMORY_SHARE) or DEFAULT_UTILIZATION)
         share = capped_utilization(self._total_bytes(vendor, lease), self.gib, asked)
-        return replace(request, arguments=(*request.arguments, _SHARE, str(share)))
+        scaled = request.with_vllm_options(MEMORY_SHARE, str(share))
+        if scaled == request:  # it names a share of its own, and the last one wins
+            return replace(request, arguments=(*request.arguments, MEMORY_SHARE, str(share)))
+        return scaled
 
     def hold(
         self,

@@ -33,7 +33,7 @@ def resolve_build(
 def with_users_engine(spec: EngineSpec, given: str | None) -> EngineSpec:
     """`spec` under `--engine` or `NIGHTOWL_ENGINE`: a Python, its folder, or a `vllm` program."""
     given = given or os.environ.get("NIGHTOWL_ENGINE")
-    if not given or spec.kind != "vllm":
+    if not given or not spec.has_build:
         return spec
     path = Path(given).expanduser()
     if path.is_dir() and (path / "bin" / "python").exists():

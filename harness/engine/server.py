@@ -9,8 +9,10 @@ import msgspec
 
 from evals.client import Client, RequestError
 from evals.completions import complete
+from harness.engine.dialects import Dialect
 from harness.engine.launch import LOOPBACK, option_value
-from harness.engine.log_facts import LogFacts, read_log_facts
+from harness.engine.log_facts import LogFacts
+from harness.engine.vllm_dialect import KEY_VARIABLE, VLLM
 from harness.process.guarded import GuardedProcess, describe_exit
 from harness.process.tree_watch import Departure, TreeWatch
 
@@ -44,17 +46,19 @@ class Server:
         cwd: Path,
         log_path: Path,
         locks: Sequence[int],
+        dialect: Dialect = VLLM,
     ) -> None:
+        self.dialect = dialect
         self.command = list(command)
         self.environment = dict(environment)
         self.first_log = log_path
         self._url = f"http://{LOOPBACK}:{port}"
         self._model = option_value(self.command, "--served-model-name") or model
-        self._key = option_value(self.command, "--api-key") or environment.get("VLLM_API_KEY")
+        self._key = option_value(self.command, "--api-key") or environment.get(KEY_VARIABLE)
         self.process = GuardedProcess(
             command, environment=environment, cwd=cwd, log_path=log_path, locks=locks
         )
-        self._tree = TreeWatch(self.process.guardian_pid)
+        self._tree = TreeWatch(self.process.guardian_pid, dialect.process_title)
         self._next_look = 0.0
         self._is_ready = False
         self._founders: set[int] = set()  # the processes that it had when it became ready
@@ -63,7 +67,7 @@ class Server:
     @cached_property
     def log_facts(self) -> LogFacts:
         """Ask once the server is ready."""
-        return read_log_facts(self.first_log)
+        return self.dialect.read_log(self.first_log)
 
     def client(self) -> Client:
         """A new one for each check."""

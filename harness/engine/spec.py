@@ -18,6 +18,7 @@ class EngineSpec(BaseModel):
     command: Command = []  # any OpenAI-compatible server
     url: str | None = None  # a server that someone else started
     env: Environment = {}
+    dialect: Literal["vllm", "openai"] | None = None  # what a command or a URL really is
 
     @model_validator(mode="after")
     def _keys_fit_the_kind(self) -> Self:
@@ -25,6 +26,8 @@ class EngineSpec(BaseModel):
         for key, owner in owners.items():
             if getattr(self, key) and self.kind != owner:
                 raise ValueError(f'"{key}" goes with `kind: {owner}`, not `kind: {self.kind}`')
+        if self.dialect and self.has_build:
+            raise ValueError('"dialect" goes with `kind: command` or `kind: url`')
         if self.python and self.program:
             raise ValueError('give "python" or "program", not both')
         if self.kind == "url" and not self.url:
@@ -39,4 +42,18 @@ class EngineSpec(BaseModel):
     @property
     def is_managed(self) -> bool:
         """Whether it is Nightowl's job to install it."""
-        return self.kind == "vllm" and not self.python and not self.program
+        return self.has_build and not self.python and not self.program
+
+    @property
+    def has_build(self) -> bool:
+        """Whether it is an installed vLLM, whose version and Python Nightowl can look at."""
+        return self.kind == "vllm"
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether someone else started it."""
+        return self.kind == "url"
+
+    @property
+    def takes_arguments(self) -> bool:
+        return self.has_build or "{args}" in self.command

@@ -36,7 +36,7 @@ def lane_job(matrix: Matrix, plan: BuildPlan, lane: str, check: str) -> Job:
     """The check under the lane's build of the plan's commit, which is verified before it runs."""
     ci, job = matrix.lanes[lane].ci, job_for(matrix, check, lane)
     python = ci.python or ("python3" if ci.image and not ci.wheel else None)
-    if (python or ci.wheel) and job.engine.kind == "vllm":
+    if (python or ci.wheel) and job.engine.has_build:
         named = python and python.replace(COMMIT, plan.commit)
         job = replace(job, engine=EngineSpec(python=named, env=job.engine.env))
     return replace(job, commit=plan.commit, commit_names=(plan.commit, *plan.tags))

@@ -167,7 +167,7 @@ def isolate(
     job = target.job
     if job.skip:
         raise InfraError(f'"{job.name}" is skipped here: {job.skip}')
-    if job.server and job.engine.kind == "url":
+    if job.server and job.engine.is_remote:
         raise InputError(f'"{job.name}" talks to a server that no switch can reach')
     require_startable(job)
 

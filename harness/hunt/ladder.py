@@ -10,8 +10,10 @@ from pathlib import Path
 from harness.checks.base import ServerCheck
 from harness.checks.command import CommandCheck
 from harness.engine.build import Build
-from harness.engine.launch import LOOPBACK, ServerRequest, server_environment
+from harness.engine.dialects import dialect_of
+from harness.engine.launch import LOOPBACK, ServerRequest
 from harness.engine.spec import EngineSpec
+from harness.engine.vllm_dialect import EAGER
 from harness.hunt.decide.isolate import BASELINE
 from harness.matrix.job import Job
 from nightowl_base.errors import InputError
@@ -39,36 +41,32 @@ class Switch:
         check, server = job.check, job.server
         changes: dict[str, object] = {"env": {**check.env, **self.environment}}
         if self.server_args:
-            if not isinstance(check, ServerCheck) or server is None or not _takes_arguments(job):
+            if (
+                not isinstance(check, ServerCheck)
+                or server is None
+                or not job.engine.takes_arguments
+            ):
                 raise InputError(f'"{job.name}" starts no server that could take {self.setting}')
             changes["server_args"] = [*check.server_args, *self.server_args]
         return replace(job, check=check.model_copy(update=changes), modified=True)
 
 
-_EAGER = "--enforce-eager"
 _RACE = "Serialising hides it, which points to a race between streams, or to graph capture."
 _SERIAL = {
-    "nvidia": Switch("launch-blocking", {"CUDA_LAUNCH_BLOCKING": "1"}, [_EAGER], _RACE),
-    "amd": Switch("serialize-kernels", {"AMD_SERIALIZE_KERNEL": "3"}, [_EAGER], _RACE),
+    "nvidia": Switch("launch-blocking", {"CUDA_LAUNCH_BLOCKING": "1"}, [EAGER], _RACE),
+    "amd": Switch("serialize-kernels", {"AMD_SERIALIZE_KERNEL": "3"}, [EAGER], _RACE),
 }
-_FEATURES = (
-    Switch("eager", {}, [_EAGER], "It needs compilation or graph replay."),
-    Switch("no-async-scheduling", {}, ["--no-async-scheduling"], "It needs overlapping steps."),
-    Switch("no-prefix-caching", {}, ["--no-enable-prefix-caching"], "It needs reused KV blocks."),
-    Switch("no-chunked-prefill", {}, ["--no-enable-chunked-prefill"], "It needs split prompts."),
-)
-_ALL_REDUCE = Switch(
-    "no-custom-all-reduce", {}, ["--disable-custom-all-reduce"], "It needs vLLM's own all-reduce."
-)
 
 
 def ladder(job: Job, vendor: str, dump_folder: Path) -> list[Switch]:
     """The rungs that would change something for this job."""
-    server = job.server if job.engine.kind == "vllm" else None
+    dialect = dialect_of(job.engine)
+    server = job.server if dialect.takes_vllm_options and job.engine.takes_arguments else None
     rungs = [_core_dump(dump_folder)] if vendor == "nvidia" else []
     rungs += [_SERIAL[vendor]] if vendor in _SERIAL else []
     if server:
-        rungs += [*_FEATURES, *[_ALL_REDUCE] * (server.device_count() > 1)]
+        features = dialect.switches(server.device_count())
+        rungs += [Switch(each.name, {}, each.arguments, each.meaning) for each in features]
     return [kept for rung in rungs if (kept := _what_it_adds(rung, job, server))]
 
 
@@ -80,14 +78,12 @@ def under_sanitizer(job: Job, build: Build | None) -> Job | None:
     check, engine, server = job.check, job.engine, job.server
     if isinstance(check, CommandCheck):
         check = check.model_copy(update={"command": [*checker, *check.command]})
-    elif server and engine.kind == "command":
+    elif server and engine.command:
         engine = engine.model_copy(update={"command": [*checker, *engine.command]})
     elif server and build:
         serve = ["serve", "{model}", "{args}", "--host", LOOPBACK, "--port", "{port}"]
-        defaults = server_environment(engine, job.vendor, server, 0, {})
-        engine = EngineSpec(
-            kind="command", command=[*checker, *build.launcher, *serve], env=defaults
-        )
+        command = [*checker, *build.launcher, *serve]
+        engine = EngineSpec(kind="command", command=command, env=engine.env, dialect="vllm")
     else:
         return None
     return replace(job, check=check, engine=engine, modified=True)
@@ -133,7 +129,3 @@ def _what_it_adds(rung: Switch, job: Job, server: ServerRequest | None) -> Switc
     if not arguments and not environment:
         return None
     return replace(rung, environment=environment, server_args=arguments)
-
-
-def _takes_arguments(job: Job) -> bool:
-    return job.engine.kind == "vllm" or "{args}" in job.engine.command

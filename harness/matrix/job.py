@@ -41,7 +41,8 @@ class Job:
 
     @property
     def server(self) -> ServerRequest | None:
-        return None if self.skip else self.check.server(self.vendor)
+        request = None if self.skip else self.check.server(self.vendor)
+        return request and request.for_engine(self.engine)
 
     @property
     def shared_server(self) -> str | None:

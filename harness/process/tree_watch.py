@@ -9,8 +9,6 @@ from pathlib import Path
 import psutil
 
 _CRASHES = {signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE}
-# vLLM titles its engine cores and workers; compilers and trackers come and go untitled.
-_TITLE = "VLLM::"
 _EXIT_STATUS_FIELD = 49  # of /proc/PID/stat, counted after the name
 
 
@@ -23,14 +21,16 @@ class Departure:
 
 
 class TreeWatch:
-    def __init__(self, guardian_pid: int) -> None:
+    def __init__(self, guardian_pid: int, title: str = "VLLM::") -> None:
+        """`title` begins the names of the processes that the server cannot do without."""
+        self._title = title
         self._guardian = psutil.Process(guardian_pid)
         self._names: dict[psutil.Process, str] = {}
 
     @property
     def has_titles(self) -> bool:
         """Whether the processes that matter can be told from helpers by their names."""
-        return any(name.startswith(_TITLE) for name in self._names.values())
+        return any(name.startswith(self._title) for name in self._names.values())
 
     def living(self) -> dict[int, str]:
         """The name of each pid, as of the last look."""
@@ -48,11 +48,13 @@ class TreeWatch:
                         living[process] = process.name()
         ended = [(process, name) for process, name in self._names.items() if process not in living]
         self._names = living
-        return [_departure(name, process.pid, dead.get(process)) for process, name in ended]
+        return [
+            _departure(name, process.pid, dead.get(process), self._title) for process, name in ended
+        ]
 
 
-def _departure(name: str, pid: int, status: int | None) -> Departure:
-    essential = name.startswith(_TITLE) and status != 0
+def _departure(name: str, pid: int, status: int | None, title: str) -> Departure:
+    essential = name.startswith(title) and status != 0
     return Departure(name, pid, status, fatal=essential or -(status or 0) in _CRASHES)
 
 

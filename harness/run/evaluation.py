@@ -61,7 +61,7 @@ def order_evaluation(
             check=check,
             lane=lane.name,
             vendor=vendor,
-            folder=matrix.folder if engine.kind == "command" else Path.cwd(),
+            folder=matrix.folder if engine.command else Path.cwd(),
             engine=engine,
             skip=check.skip_reason(vendor, lane.host.devices[0].architecture) if not url else None,
             place=(str(file.path), file.line(["num_questions"])),

@@ -35,7 +35,7 @@ class Placement:
         tree = tree_in(folder)
         job = replace(job, commit=commit, modified=False, engine=_anchored(job.engine, job.folder))
         environment = commit_environment(commit, folder)
-        if job.server and job.engine.kind == "vllm":
+        if job.server and job.engine.has_build:
             # It stays where its relative paths hold, and must not import a vLLM that lies there.
             environment["PYTHONSAFEPATH"] = "1"
         else:

@@ -63,7 +63,7 @@ def outside_scripts(words: Iterable[str]) -> list[str]:
 
 def runs_vllm(job: Job) -> bool:
     uses_engine = job.server is not None or job.check.needs_engine_python(job.vendor)
-    return uses_engine and job.engine.kind == "vllm"
+    return uses_engine and job.engine.has_build
 
 
 def choose_method(
@@ -76,7 +76,7 @@ def choose_method(
 ) -> Method:
     job, environment = session.target.job, session.environment
     for other in jobs:
-        if other.server and other.engine.kind == "url":
+        if other.server and other.engine.is_remote:
             raise InputError(f'"{other.name}" talks to a server that is the same at every commit')
     if recipe.command:
         # A bare command, which has no place in a matrix, is built where it is run.

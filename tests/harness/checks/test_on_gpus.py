@@ -67,6 +67,7 @@ def test_a_device_with_uncorrected_errors_is_infra(nightowl, tmp_path):
 
 def test_a_cap_holds_real_ballast_and_scales_the_engines_share(nightowl, tmp_path, journal):
     check = model_check("load", tmp_path, "{args}", host_memory_gib=0.25, memory_cap_gib=0.125)
+    check["engine"]["dialect"] = "vllm"
 
     attempt, bundle = attempt_of(nightowl, check)
 

@@ -1,0 +1,70 @@
+"""What is particular to vLLM: its options, variables, process titles, log lines and switches."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.engine.log_facts import LogFacts, read_log_facts
+
+EAGER = "--enforce-eager"
+KEY_VARIABLE = "VLLM_API_KEY"
+MEMORY_SHARE = "--gpu-memory-utilization"
+PARALLEL_OPTIONS = (
+    ("--tensor-parallel-size", "-tp"),
+    ("--pipeline-parallel-size", "-pp"),
+    ("--data-parallel-size", "-dp"),
+    ("--prefill-context-parallel-size", "-pcp"),
+)
+_FEW_CORES = 4  # at or below this, a core reserved for the front end costs too much
+
+
+@dataclass(frozen=True)
+class EngineSwitch:
+    name: str
+    arguments: tuple[str, ...]
+    meaning: str  # of a fault's vanishing under it
+
+
+_FEATURES = (
+    EngineSwitch("eager", (EAGER,), "It needs compilation or graph replay."),
+    EngineSwitch("no-async-scheduling", ("--no-async-scheduling",), "It needs overlapping steps."),
+    EngineSwitch(
+        "no-prefix-caching", ("--no-enable-prefix-caching",), "It needs reused KV blocks."
+    ),
+    EngineSwitch("no-chunked-prefill", ("--no-enable-chunked-prefill",), "It needs split prompts."),
+)
+_ALL_REDUCE = EngineSwitch(
+    "no-custom-all-reduce", ("--disable-custom-all-reduce",), "It needs vLLM's own all-reduce."
+)
+
+
+class VllmDialect:
+    takes_vllm_options = True
+    # vLLM titles its engine cores and workers; compilers and trackers come and go untitled.
+    process_title = "VLLM::"
+
+    def variables(self, vendor: str, host: str, startup_seconds: float) -> dict[str, str]:
+        variables = {
+            "VLLM_NO_USAGE_STATS": "1",
+            "DO_NOT_TRACK": "1",
+            "VLLM_HOST_IP": host,
+            # vLLM runs `python -m vllm...`, which in a checkout's root would import the checkout.
+            "PYTHONSAFEPATH": "1",
+            "VLLM_ENGINE_READY_TIMEOUT_S": str(int(startup_seconds)),
+        }
+        if vendor == "cpu":
+            # Left alone, the CPU back end claims most of the host's memory for its cache.
+            variables["VLLM_CPU_KVCACHE_SPACE"] = "2"
+            if len(os.sched_getaffinity(0)) <= _FEW_CORES:
+                variables["VLLM_CPU_NUM_OF_RESERVED_CPU"] = "0"
+        return variables
+
+    def switches(self, device_count: int) -> Sequence[EngineSwitch]:
+        return (*_FEATURES, _ALL_REDUCE) if device_count > 1 else _FEATURES
+
+    def read_log(self, path: Path) -> LogFacts:
+        return read_log_facts(path)
+
+
+VLLM = VllmDialect()
