@@ -1,0 +1,1 @@
+"""Mixed traffic, judged without a baseline: generate a trace, play it, and judge it by rules."""
