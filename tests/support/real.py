@@ -2,8 +2,15 @@
 
 import os
 import shutil
+import time
 from pathlib import Path
 
+from harness.engine.build import build_of_python
+from harness.engine.install import install_engine
+from harness.engine.launch import ServerRequest, free_port, server_command, server_environment
+from harness.engine.server import Server
+from harness.engine.sources import wanted_source
+from harness.engine.spec import EngineSpec
 from harness.hardware.host import cpu_host
 from tests.support.cli import REPOSITORY, Nightowl, sealed_environment
 
@@ -11,6 +18,45 @@ MATRIX = REPOSITORY / "ci" / "matrix.yaml"
 LLAMA = "vllm/model_executor/models/llama.py"
 ROTARY_FLIP = ("is_neox_style = True", "is_neox_style = False")
 HAS_4_BIT_KERNEL = "avx512f" in cpu_host().instruction_sets
+SMALLEST_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+EAGER = ("--enforce-eager", "--dtype", "float32", "--max-model-len", "2048")
+PRESSURE = (*EAGER, "--num-gpu-blocks-override", "20", "--max-num-batched-tokens", "256")
+
+
+def installed_python():
+    return install_engine("cpu", wanted_source(), lambda doing: None, print)[0]
+
+
+class RealServer(Server):
+    """A vLLM that no attempt started. It is ready within a `with` block, and stops at its end."""
+
+    def __init__(self, folder, arguments=EAGER, environment=None, model=SMALLEST_MODEL):
+        folder.mkdir(parents=True, exist_ok=True)
+        request = ServerRequest(model, tuple(arguments), environment or {})
+        spec, port, base = EngineSpec(), free_port(), real_nightowl(folder).env
+        super().__init__(
+            server_command(spec, build_of_python(installed_python(), "user", base), request, port),
+            model=model,
+            port=port,
+            environment=server_environment(spec, "cpu", request, port, base),
+            cwd=folder,
+            log_path=folder / f"server-{port}.log",
+            locks=(),
+        )
+        self.url = f"http://127.0.0.1:{port}"
+
+    def __enter__(self):
+        deadline = time.monotonic() + 900
+        try:
+            while not self.becomes_ready(1):
+                assert time.monotonic() < deadline, f"it is not ready; see {self.first_log}"
+        except BaseException:
+            self.stop()
+            raise
+        return self
+
+    def __exit__(self, *error):
+        self.stop()
 
 
 def real_nightowl(folder):
