@@ -81,14 +81,16 @@ def _diagnose_breakdown(error: Exception, evidence: Evidence) -> Diagnosis:
 
 
 def _diagnose_logs(evidence: Evidence) -> Diagnosis | None:
-    found = [
-        replace(diagnosis, log=name)
-        for name, path in evidence.logs.items()
-        if path.suffix == ".log"
-        and path.exists()
-        and (diagnosis := _diagnose_log(path, evidence.log_ends.get(name)))
-    ]
+    names = (name for name, path in evidence.logs.items() if path.suffix == ".log")
+    found = filter(None, (diagnose_log(evidence, name) for name in names))
     return min(found, key=lambda diagnosis: diagnosis.kind == "unknown", default=None)
+
+
+def diagnose_log(evidence: Evidence, name: str) -> Diagnosis | None:
+    """The fault in as much of that log as is evidence."""
+    path = evidence.logs[name]
+    found = _diagnose_log(path, evidence.log_ends.get(name)) if path.exists() else None
+    return found and replace(found, log=name)
 
 
 def _diagnose_log(path: Path, end: int | None) -> Diagnosis | None:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from flaky_tracker.diagnosis.showing import masked
 from flaky_tracker.records import UNKNOWN_COMMIT, Attempt, EngineUse, Step, new_attempt_id, now
+from harness.attempt.aftermath import crash_at_shutdown, fault_while_serving
 from harness.attempt.cases import case_attempt
 from harness.attempt.eviction import EvictionWatch
 from harness.attempt.execution import Execution
@@ -90,8 +91,12 @@ def _lacking_instructions(job: Job, worker: Worker) -> str | None:
 
 def _wind_up(job: Job, result: str | Exception, worker: Worker, context: Context) -> Ending:
     is_healthy = isinstance(result, str | CheckFailedError | NotApplicableError)
-    if not is_healthy or job.shared_server is None:
+    unblamed = context.server if isinstance(result, str | NotApplicableError) else None
+    fault = fault_while_serving(context) if unblamed else None
+    if fault or not is_healthy or job.shared_server is None or not worker.keeps_engine:
         worker.holdings.release()  # which completes the log
+        if unblamed and (fault := fault or crash_at_shutdown(context, unblamed)):
+            return fault
     if isinstance(result, str):
         return Ending("passed", result)
     if not isinstance(result, _FORESEEN):

@@ -46,6 +46,8 @@ class Worker:
     cancelled: Callable[[], bool] = lambda: False  # acts as Ctrl-C does
     durable: bool = True  # each attempt outlasts a power cut, at a few milliseconds each
     holdings: Holdings = field(default_factory=Holdings)
+    # False for the last attempt on a shared engine, which then stops it and answers for its end.
+    keeps_engine: bool = True
 
     def close(self) -> None:
         self.holdings.release()

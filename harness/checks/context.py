@@ -58,6 +58,7 @@ class Evidence:
     log_ends: dict[str, int] = field(default_factory=dict)  # how much of each is evidence
     command: list[str] = field(default_factory=list)
     cases: Sequence["RecordedCase"] = ()  # each is recorded as an attempt of its own
+    engine_written_off: bool = False  # the check broke it on purpose, so its end is no finding
 
     def measure(self, **metrics: float) -> None:
         # JSON has no infinity and no NaN.

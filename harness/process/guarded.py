@@ -108,6 +108,11 @@ class GuardedProcess:
         """Every process of the tree descends from it, orphans included."""
         return self._guardian.process.pid
 
+    @property
+    def exit_status(self) -> int | None:
+        """The root's, if a wait or the stop has seen it end."""
+        return int(self._answers["exit"]) if "exit" in self._answers else None
+
     def wait(self, seconds: float) -> int | None:
         """The root's exit status, negative for a signal; None while it still runs."""
         if self._await(("exit",), seconds):

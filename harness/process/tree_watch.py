@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-_CRASHES = {signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE}
+CRASH_SIGNALS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE}
 _EXIT_STATUS_FIELD = 49  # of /proc/PID/stat, counted after the name
 
 
@@ -55,7 +55,7 @@ class TreeWatch:
 
 def _departure(name: str, pid: int, status: int | None, title: str) -> Departure:
     essential = name.startswith(title) and status != 0
-    return Departure(name, pid, status, fatal=essential or -(status or 0) in _CRASHES)
+    return Departure(name, pid, status, fatal=essential or -(status or 0) in CRASH_SIGNALS)
 
 
 def _exit_status(pid: int) -> int | None:

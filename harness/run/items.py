@@ -32,6 +32,12 @@ class Items:
             return None
         return _OrderFile.from_parent(parent, path=file_path, items=self)
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
+        if isinstance(item, JobItem):
+            wanted = nextitem.job.shared_server if isinstance(nextitem, JobItem) else None
+            self.worker.keeps_engine = wanted == item.job.shared_server
+
     def pytest_runtest_teardown(self, nextitem: pytest.Item | None) -> None:
         # An idle engine would hold its devices while other workers wait for them.
         wanted = nextitem.job.shared_server if isinstance(nextitem, JobItem) else None

@@ -27,6 +27,7 @@ def attempt_of(nightowl, check, *, lanes=None, lane="cpu", env=None):
         worker = Worker(
             bundle, plan, host, environment, Preparer(environment, print), durable=False
         )
+        worker.keeps_engine = False
         with closing(worker):
             return run_attempt(job_for(matrix, "it", lane), worker), bundle
 

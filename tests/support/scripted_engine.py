@@ -7,6 +7,7 @@ import argparse
 import json
 import os
 import re
+import resource
 import signal
 import socketserver
 import subprocess
@@ -24,6 +25,8 @@ WORKER = (
     "sys.argv[2] == 'deaf' and signal.signal(signal.SIGTERM, signal.SIG_IGN);"
     "print(flush=True); time.sleep(300)"
 )
+SLEEP_FAULTS = ["stays-awake", "stays-asleep", "corrupts", "corrupts-decode"]
+CHAT_MARK = "<|assistant|>"
 
 
 def parse_options():
@@ -40,7 +43,14 @@ def parse_options():
     parser.add_argument("--fault-after", type=int, default=0, help="requests before the fault")
     parser.add_argument("--last-words", default="", help="logged with the fault")
     parser.add_argument("--nll", type=float, default=2.0)
-    parser.add_argument("--sleep-fault", choices=["stays-awake", "stays-asleep", "corrupts"])
+    parser.add_argument("--decode-error", type=float, default=0, help="in generated tokens' scores")
+    parser.add_argument("--context", type=int, default=2048)
+    parser.add_argument("--sound-up-to", type=int, default=10**9, help="a position")
+    parser.add_argument("--chat-nll", type=float, help="without it, there is no chat template")
+    parser.add_argument("--on-stop", type=int, help="the signal by which it answers SIGTERM")
+    parser.add_argument("--stop-words", default="", help="logged on SIGTERM")
+    parser.add_argument("--rpc-result", type=json.loads, help="of each worker")
+    parser.add_argument("--sleep-fault", choices=SLEEP_FAULTS)
     parser.add_argument("--hold-mib", type=int, default=0, help="memory that it really holds")
     parser.add_argument("--on-sleep", choices=["frees", "keeps"], default="frees")
     parser.add_argument("--backlog", type=int, default=1024)
@@ -56,6 +66,8 @@ class Engine:
         self.lock = threading.Lock()
         self.requests = 0
         self.nll = options.nll
+        self.decode_error = options.decode_error
+        self.vocabulary = {}
         self.sleeping = False
         self.healthy = True
         self.worker = None
@@ -87,10 +99,34 @@ class Engine:
             return f" It is {int(sum_asked[1]) + int(sum_asked[2])}."
         return " the quick brown fox"
 
+    def split(self, prompt):
+        """A token is a word, and its id the order in which the engine came to know it."""
+        if isinstance(prompt, str):
+            return re.findall(r"\s*\S+", prompt) or [prompt]
+        words = list(self.vocabulary)
+        return [words[number] for number in prompt]
+
+    def ids_of(self, prompt):
+        words = self.split(prompt)
+        with self.lock:
+            return [self.vocabulary.setdefault(word, len(self.vocabulary)) for word in words]
+
     def logprobs_for(self, prompt):
-        tokens = [*re.findall(r"\s*\S+", prompt), " next"]
-        jitter = [(zlib.crc32(token.encode()) % 21 - 10) / 1000 for token in tokens]
-        return {"tokens": tokens, "token_logprobs": [None, *(j - self.nll for j in jitter[1:])]}
+        tokens = [*self.split(prompt), " next"]
+        nll = self.options.chat_nll if CHAT_MARK in tokens else self.nll
+        values = [(zlib.crc32(token.encode()) % 21 - 10) / 1000 - nll for token in tokens]
+        values[self.options.sound_up_to :] = [-11.0] * len(values[self.options.sound_up_to :])
+        return {"tokens": tokens, "token_logprobs": [None, *values[1:]]}
+
+    def generated_logprobs(self, prompt, text, fault):
+        answer = self.ids_of(text)
+        read = self.logprobs_for(self.ids_of(prompt) + answer)
+        tokens, values = (read[key][-len(answer) - 1 : -1] for key in ("tokens", "token_logprobs"))
+        values = [value - self.decode_error for value in values]
+        tops = [{token: value} for token, value in zip(tokens, values, strict=True)]
+        if fault == "unlikely":
+            tops[-1][" likelier"] = values[-1] / 2
+        return {"tokens": tokens, "token_logprobs": values, "top_logprobs": tops}
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -126,9 +162,24 @@ class Handler(BaseHTTPRequestHandler):
             self.reply({"error": "Unauthorized"}, 401)
         elif self.path.startswith("/v1/"):
             self.complete(body)
+        elif self.path == "/tokenize":
+            self.tokenize(body)
+        elif self.path == "/collective_rpc":
+            self.reply({"results": [options.rpc_result]})
         else:
             self.sleep_or_wake()
             self.reply({"success": True})
+
+    def tokenize(self, body):
+        engine = self.engine
+        if "prompt" in body:
+            ids = engine.ids_of(body["prompt"])
+        elif engine.options.chat_nll is None:
+            return self.reply({"error": {"message": "you must provide a chat template"}}, 400)
+        else:
+            ids = engine.ids_of(body["messages"][-1]["content"]) + engine.ids_of(CHAT_MARK)
+        size = engine.options.context
+        return self.reply({"count": len(ids), "max_model_len": size, "tokens": ids})
 
     def sleep_or_wake(self):
         engine, fault = self.engine, self.engine.options.sleep_fault
@@ -139,6 +190,7 @@ class Handler(BaseHTTPRequestHandler):
         elif self.path in ("/wake_up", "/wake_up?tags=kv_cache"):
             engine.sleeping = fault == "stays-asleep"
             engine.nll += 0.5 if fault == "corrupts" else 0
+            engine.decode_error += 0.5 if fault == "corrupts-decode" else 0
 
     def complete(self, body):
         engine, fault = self.engine, self.engine.next_fault()
@@ -157,11 +209,18 @@ class Handler(BaseHTTPRequestHandler):
         if fault == "nonsense":
             return self.reply(b"<html>hello</html>")
         prompt = body["prompt"] if "prompt" in body else body["messages"][-1]["content"]
-        text = {"null": None, "wrong": " 0", "babble": "!!!!"}.get(fault, engine.text_for(prompt))
+        if fault == "no-echo" and body.get("echo"):
+            return self.reply({"error": {"message": "Only no echo is supported"}}, 500)
+        faulty = {"null": None, "wrong": " 0", "babble": "!!!!", "commas": " , , ,"}
+        text = faulty.get(fault, engine.text_for(prompt if isinstance(prompt, str) else ""))
         choice = {"text": text} if "prompt" in body else {"message": {"content": text}}
-        choice["finish_reason"] = "abort" if fault == "abort" else "stop"
+        choice["finish_reason"] = {"abort": "abort", "cut-short": "length"}.get(fault, "stop")
         if body.get("echo") and fault != "no-logprobs":
-            choice["logprobs"] = engine.logprobs_for(prompt)
+            choice["logprobs"] = engine.logprobs_for(prompt[:9] if fault == "few" else prompt)
+        elif body.get("logprobs") and "prompt" in body and text and fault != "no-logprobs":
+            choice["logprobs"] = engine.generated_logprobs(prompt, text, fault)
+        if body.get("return_token_ids") and text and fault != "no-ids":
+            choice |= {"prompt_token_ids": engine.ids_of(prompt), "token_ids": engine.ids_of(text)}
         return self.reply({"choices": [choice], "usage": {"completion_tokens": 4}})
 
 
@@ -173,11 +232,21 @@ class Server(socketserver.ThreadingTCPServer):
         """Clients hang up on purpose."""
 
 
+def stop(options):
+    print(options.stop_words, flush=True)
+    if options.on_stop:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        os.kill(os.getpid(), options.on_stop)
+    os._exit(0)
+
+
 def main(engine_class=Engine, handler=Handler):
     options = parse_options()
     engine = handler.engine = engine_class(options)
     if options.deaf:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    if options.on_stop or options.stop_words:
+        signal.signal(signal.SIGTERM, lambda *_: stop(options))
     if options.worker:
         engine.start_worker()
     pids = [os.getpid(), *([engine.worker.pid] if engine.worker else [])]
