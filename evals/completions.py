@@ -61,14 +61,14 @@ class _ChatAnswer(msgspec.Struct):
 
 def complete(
     client: Client,
-    prompt: str | list[Message],
+    prompt: str | list[int] | list[Message],
     timeout: float = DEFAULT_TIMEOUT_SECONDS,
     **sampling: Any,
 ) -> Completion:
-    """Text goes to the completions route, and messages go to the chat route."""
+    """Text and token ids go to the completions route, and messages go to the chat route."""
     body = {"model": client.model} | {k: v for k, v in sampling.items() if v is not None}
     answer: _TextAnswer | _ChatAnswer
-    if isinstance(prompt, str):
+    if isinstance(prompt, str) or all(isinstance(part, int) for part in prompt):
         answer = client.post("/v1/completions", body | {"prompt": prompt}, _TextAnswer, timeout)
     else:
         body |= {"messages": prompt}

@@ -10,8 +10,23 @@ import msgspec
 
 from evals.client import DEFAULT_TIMEOUT_SECONDS, Client, RequestError, decode
 
-_ROUTE = "/v1/completions"
+ROUTE = "/v1/completions"
 _NONE_GIVEN = "the server gave no log-probabilities for the prompt"
+_ROUNDING = 1e-4
+
+Prompt = str | list[int]
+
+
+class NotSupportedError(RequestError):
+    """The server lacks what a measurement needs, such as `echo`."""
+
+
+class ImpossibleAnswerError(RequestError):
+    """No model could have given this answer."""
+
+    def __init__(self, title: str, detail: str) -> None:
+        super().__init__(title, detail)
+        self.detail = detail
 
 
 class ScoredText(msgspec.Struct, frozen=True):
@@ -24,43 +39,83 @@ class ScoredText(msgspec.Struct, frozen=True):
 class _Logprobs(msgspec.Struct):
     token_logprobs: list[float | None] | None = None
     tokens: list[str] | None = None
+    top_logprobs: list[dict[str, float] | None] | None = None
 
 
-class _Choice(msgspec.Struct):
+class ScoredChoice(msgspec.Struct):
+    text: str = ""
+    finish_reason: str | None = None
     logprobs: _Logprobs | None = None
+    token_ids: list[int] | None = None
+    prompt_token_ids: list[int] | None = None
 
 
-class _Answer(msgspec.Struct):
-    choices: Annotated[list[_Choice], msgspec.Meta(min_length=1)]
+class ScoredAnswer(msgspec.Struct):
+    choices: Annotated[list[ScoredChoice], msgspec.Meta(min_length=1)]
 
 
 def score_text(client: Client, text: str) -> ScoredText:
-    body = {"model": client.model, "prompt": text, "temperature": 0}
-    body |= {"echo": True, "logprobs": 1, "max_tokens": 1}
-    return ask_logprobs(client, body)[1]
+    # No tokenizer needs fewer than one token for two words.
+    scored = _score(client, text, at_least=len(text.split()) // 2)
+    if len(scored.logprobs) > 1 and not any(scored.logprobs):
+        title = "the server is certain of every token"
+        raise ImpossibleAnswerError(title, f"all log-probabilities are 0, in {text[:40]!r}")
+    return scored
+
+
+def score_tokens(client: Client, ids: list[int]) -> list[float]:
+    """The log-probability of each token but the first."""
+    return _score(client, ids, at_least=len(ids) - 1).logprobs
+
+
+def _score(client: Client, prompt: Prompt, at_least: int) -> ScoredText:
+    body = {"model": client.model, "prompt": prompt, "temperature": 0}
+    scored = ask_logprobs(client, body | {"echo": True, "logprobs": 1, "max_tokens": 1})[1]
+    if len(scored.logprobs) < at_least:
+        detail = f"{len(scored.logprobs)}, for a prompt that has at least {at_least}"
+        raise ImpossibleAnswerError("the server scored too few tokens", detail)
+    return scored
 
 
 def ask_logprobs(
     client: Client, body: dict[str, Any], timeout: float = DEFAULT_TIMEOUT_SECONDS
 ) -> tuple[bytes, ScoredText]:
     """The answer to a request with `echo` and `logprobs`, as it came and as it reads."""
-    try:
-        content = client.request("POST", _ROUTE, body, timeout)
-    except RequestError as error:
-        if error.http_status in (400, 422, 501) and re.search("logprob|echo", str(error), re.I):
-            raise RequestError(_NONE_GIVEN, str(error)) from None
-        raise
-    found = decode(_ROUTE, content, _Answer).choices[0].logprobs or _Logprobs()
+    content = request_logprobs(client, body, timeout)
+    found = decode(ROUTE, content, ScoredAnswer).choices[0].logprobs or _Logprobs()
     # The last value belongs to the one token that was generated.
     values = (found.token_logprobs or [])[1:-1]
     if not values:
-        raise RequestError(_NONE_GIVEN, f"it must support `echo` with `logprobs` on {_ROUTE}")
-    logprobs = [value for value in values if value is not None and math.isfinite(value)]
-    if len(logprobs) < len(values):
-        raise RequestError("the server gave log-probabilities that are not numbers")
+        raise NotSupportedError(_NONE_GIVEN, f"it must support `echo` with `logprobs` on {ROUTE}")
     tokens = (found.tokens or [])[1:-1]
     named = tokens if len(tokens) == len(values) else [""] * len(values)
-    return content, ScoredText(named, logprobs)
+    return content, ScoredText(named, require_possible(values))
+
+
+def request_logprobs(
+    client: Client, body: dict[str, Any], timeout: float = DEFAULT_TIMEOUT_SECONDS
+) -> bytes:
+    """Raises NotSupportedError if the server refuses one of the options by name."""
+    try:
+        return client.request("POST", ROUTE, body, timeout)
+    except RequestError as error:
+        options = "logprob|echo|return_token_ids|repetition_penalty"
+        refused = error.http_status in (400, 422, 501) and re.search(options, str(error), re.I)
+        # llama.cpp has refused it with status 500.
+        if refused or "no echo is supported" in str(error):
+            raise NotSupportedError(_NONE_GIVEN, str(error)) from None
+        raise
+
+
+def require_possible(values: Sequence[float | None]) -> list[float]:
+    numbers = [value for value in values if value is not None and math.isfinite(value)]
+    if len(numbers) < len(values):
+        title = "the server gave log-probabilities that are not numbers"
+        raise ImpossibleAnswerError(title, f"{len(values) - len(numbers)} of {len(values)}")
+    if (largest := max(numbers, default=0)) > _ROUNDING:
+        title = "the server gave positive log-probabilities"
+        raise ImpossibleAnswerError(title, f"up to {largest:.4g}, a probability above 1")
+    return numbers
 
 
 def score_texts(client: Client, texts: Sequence[str]) -> list[ScoredText]:

@@ -2,6 +2,9 @@
 
 import hashlib
 import re
+import statistics
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import ClassVar, Literal
 
@@ -9,19 +12,30 @@ from pydantic import Field
 
 from evals.completions import complete
 from evals.logprobs import texts
-from evals.logprobs.measure import mean_nll, score_texts
+from evals.logprobs.measure import NotSupportedError, Prompt, mean_nll, score_texts, score_tokens
+from evals.logprobs.tokens import chat_prompt, tokenize
 from flaky_tracker.records import Identity
 from harness import in_engine
 from harness.checks.base import Inputs, ModelCheck
 from harness.checks.context import Context
+from harness.checks.soundness import DecodeTolerance, require_text, scoring, verify_decoding
 from harness.engine.build import Build
 from harness.engine.cached import Progress, Workshop, build_once
 from harness.engine.launch import ServerRequest, option_value
 from harness.engine.log_facts import LogFacts
+from harness.hardware.host import cpu_host
+from harness.hardware.processor import InstructionSet
 from nightowl_base.cache import cache_folder
+from nightowl_base.errors import InputError
+
+# Random weights score the logarithm of the vocabulary's size, 10 to 12; sound models, 1 to 5.
+_SANE_NLL = 7.0
+_SANE_COPYING_NLL = 3.0  # a sound chat model repeats a sentence at well under 1
+_SANE, _DECODE = "numerically sane", "decode equals prefill"
 
 
 class LoadCheck(ModelCheck):
+    SCHEDULING_KEYS: ClassVar[frozenset[str]] = ModelCheck.SCHEDULING_KEYS | {"generating_needs"}
     WANTS_FRESH_ENGINE: ClassVar[bool] = True
 
     kind: Literal["load"]
@@ -30,8 +44,10 @@ class LoadCheck(ModelCheck):
     )  # the method that the engine must use
     convert_to: Literal["awq"] | None = None  # make the checkpoint here, from `model`
     max_tokens: int = Field(default=32, gt=0)
-    # Random weights score the logarithm of the vocabulary's size, 10 to 12; sound models, 1 to 5.
-    max_nll: float = Field(default=7.0, gt=0)
+    max_nll: float = Field(default=_SANE_NLL, gt=0)
+    decode_tolerance: DecodeTolerance = None
+    # A cpu lane's host that lacks one of these only loads the model.
+    generating_needs: list[InstructionSet] = Field(default=[])
 
     def inputs(self, vendor: str) -> Inputs:
         return Inputs(dataset=Identity(texts.SHORT_DATASET_ID))
@@ -58,16 +74,25 @@ class LoadCheck(ModelCheck):
         facts = context.server.log_facts if context.server else LogFacts()
         loaded = self._verify_method(context, facts)
         self._verify_attention(context, facts)
-        self._verify_generation(context)
-        nll = mean_nll(score_texts(context.client, texts.SHORT_TEXTS))
-        context.evidence.measure(nll=nll)
-        detail = f"mean negative log-likelihood {nll:.2f}, at most {self.max_nll:g} allowed"
-        if nll > self.max_nll:
-            context.evidence.fail(
-                "numerically sane", "accuracy", "the model makes no sense", detail
-            )
-        context.evidence.verified("numerically sane", detail)
-        return f"{loaded} and generated; {detail}"
+        if lacking := self._lacking_instructions(context):
+            for step in ("generate", _SANE, _DECODE):
+                context.evidence.not_verified(step, f"it needs a processor with {lacking}")
+            return f"{loaded} and became healthy; this host cannot run it"
+        prompts: Sequence[Prompt] = texts.PROMPTS
+        sanity = ""
+        with scoring(context, _SANE):
+            sanity, prompts = self._verify_sanity(context)
+        generated = [
+            complete(context.client, prompt, max_tokens=self.max_tokens, temperature=0).text
+            for prompt in prompts
+        ]
+        context.evidence.verified("generate", require_text(context, "generate", generated))
+        verify_decoding(context, _DECODE, prompts, self.max_tokens, self.decode_tolerance)
+        return "; ".join(filter(None, [f"{loaded} and generated", sanity]))
+
+    def _lacking_instructions(self, context: Context) -> str:
+        needed = self.generating_needs if context.vendor == "cpu" else []
+        return ", ".join(name for name in needed if name not in cpu_host().instruction_sets)
 
     def _verify_method(self, context: Context, facts: LogFacts) -> str:
         wanted = self.quantization or self.convert_to
@@ -95,13 +120,36 @@ class LoadCheck(ModelCheck):
             context.evidence.fail("attention back end", "platform_detection", title, detail)
         context.evidence.verified("attention back end", detail)
 
-    def _verify_generation(self, context: Context) -> None:
-        generated = [
-            complete(context.client, prompt, max_tokens=self.max_tokens, temperature=0).text
-            for prompt in texts.PROMPTS
-        ]
-        detail = "; ".join(repr(text[:80]) for text in generated)
-        # NaN logits come out as one token for ever, such as "!!!!".
-        if all(len(set("".join(text.split()))) <= 1 for text in generated):
-            context.evidence.fail("generate", "accuracy", "the model generates no text", detail)
-        context.evidence.verified("generate", detail)
+    def _verify_sanity(self, context: Context) -> tuple[str, Sequence[Prompt]]:
+        """The evidence, and the prompts in the form that this model understands."""
+        client, evidence = context.client, context.evidence
+        nll = mean_nll(score_texts(client, texts.SHORT_TEXTS))
+        evidence.measure(nll=nll)
+        detail = f"mean negative log-likelihood {nll:.2f}, at most {self.max_nll:g} allowed"
+        if nll <= self.max_nll:
+            evidence.verified(_SANE, detail)
+            return detail, texts.PROMPTS
+        # Some chat models find any text outside their template as unlikely as noise. A lower
+        # `max_nll` says that this model is not one of them.
+        copying = _copying_nll(context) if self.max_nll >= _SANE_NLL else None
+        if copying is not None:
+            evidence.measure(chat_nll=copying)
+            detail = (
+                f"mean negative log-likelihood {nll:.2f} on plain text, and {copying:.2f} when "
+                f"repeating it in a chat, at most {_SANE_COPYING_NLL:g} allowed"
+            )
+        if copying is None or copying > _SANE_COPYING_NLL:
+            evidence.fail(_SANE, "accuracy", "the model makes no sense", detail)
+        evidence.verified(_SANE, detail)
+        return detail, [chat_prompt(client, f"Go on: {text}") for text in texts.PROMPTS]
+
+
+def _copying_nll(context: Context) -> float | None:
+    """How unlikely the model finds it to repeat a sentence on request; None without a template."""
+    client, logprobs = context.client, []
+    for text in texts.SHORT_TEXTS:
+        with suppress(NotSupportedError, InputError):  # the second, if it overfills the context
+            answer = tokenize(client, text).tokens
+            asked = chat_prompt(client, f"Repeat: {text}")
+            logprobs += score_tokens(client, asked + answer)[-len(answer) :]
+    return -statistics.fmean(logprobs) if logprobs else None

@@ -13,8 +13,11 @@ from evals.logprobs.measure import ScoredText, mean_change, score_texts
 from flaky_tracker.records import Identity
 from harness.checks.base import Inputs, ModelCheck
 from harness.checks.context import Context
+from harness.checks.sleep_memory import kept_weights
+from harness.checks.soundness import DecodeTolerance, require_text, scoring, verify_decoding
 from harness.engine.launch import ServerRequest
 from harness.engine.memory_cap import ballast_for
+from harness.hardware.host import GIB
 from nightowl_base.errors import InfraError
 
 _GENERATED_TOKENS = 16
@@ -33,6 +36,9 @@ class SleepWakeCheck(ModelCheck):
     cycles: int = Field(default=3, ge=1, le=1000)
     # One engine repeats itself exactly on a CPU; another precision changes a token by 0.03.
     tolerance: float = Field(default=0.02, gt=0, allow_inf_nan=False)
+    decode_tolerance: DecodeTolerance = None
+    # What may stay in use on a device during the sleep. vLLM's own tests allow 3 to 7.
+    max_asleep_gib: float = Field(default=7.0, gt=0, allow_inf_nan=False)
 
     def inputs(self, vendor: str) -> Inputs:
         return Inputs(dataset=Identity(texts.SHORT_DATASET_ID))
@@ -46,9 +52,11 @@ class SleepWakeCheck(ModelCheck):
 
     def run(self, context: Context) -> str:
         generated = self._generate(context, "generate")
-        # The engine's own words are scored too, so that decoding is compared as well as reading.
         corpus = [*texts.SHORT_TEXTS, *generated]
-        before = score_texts(context.client, corpus)
+        before = None
+        with scoring(context, "same"):
+            before = score_texts(context.client, corpus)
+        self._verify_decoding(context, "decode equals prefill")
         largest = 0.0
         for cycle in range(1, self.cycles + 1):
             context.progress(cycle - 1, self.cycles)
@@ -56,21 +64,24 @@ class SleepWakeCheck(ModelCheck):
             self._verify_memory_freed(context, f"cycle {cycle}: memory freed")
             self._wake(context, f"cycle {cycle}: wake")
             self._generate(context, f"cycle {cycle}: generate")
-            largest = max(largest, self._compare(context, f"cycle {cycle}: same", corpus, before))
-            context.evidence.measure(cycles=cycle, logprob_change=largest)
-        return (
-            f"slept at level {self.level} and woke {self.cycles} times; "
-            f"log-probabilities changed by {largest:.4f} a token"
-        )
+            context.evidence.measure(cycles=cycle)
+            if before:
+                with scoring(context, step := f"cycle {cycle}: same"):
+                    largest = max(largest, self._compare(context, step, corpus, before))
+                    context.evidence.measure(logprob_change=largest)
+            self._verify_decoding(context, f"cycle {cycle}: decode equals prefill")
+        changed = f"; log-probabilities changed by {largest:.4f} a token" if before else ""
+        return f"slept at level {self.level} and woke {self.cycles} times{changed}"
+
+    def _verify_decoding(self, context: Context, step: str) -> None:
+        verify_decoding(context, step, texts.PROMPTS, _GENERATED_TOKENS, self.decode_tolerance)
 
     def _generate(self, context: Context, step: str) -> list[str]:
         endings = [
             complete(context.client, prompt, max_tokens=_GENERATED_TOKENS, temperature=0).text
             for prompt in texts.PROMPTS
         ]
-        if not any(ending.strip() for ending in endings):
-            context.evidence.fail(step, "accuracy", "the engine generates no text", repr(endings))
-        context.evidence.verified(step, repr(endings[0][:80]))
+        context.evidence.verified(step, require_text(context, step, endings))
         return [prompt + ending for prompt, ending in zip(texts.PROMPTS, endings, strict=True)]
 
     def _sleep(self, context: Context, step: str) -> None:
@@ -94,13 +105,22 @@ class SleepWakeCheck(ModelCheck):
         report_path.unlink(missing_ok=True)
         context.run_process(ballast.take_command(), "ballast.txt")
         report = ballast.read_report()
+        title = "the sleeping engine did not free its memory"
         if report and report.status == "out_of_memory":
-            title = "the sleeping engine did not free its memory"
             context.evidence.fail(step, "out_of_memory", title, report.message)
         if report is None or report.status != "ok":
             cause = report.message if report else "it ended without a report"
             raise InfraError(f"the ballast could not try the freed memory: {cause}")
-        context.evidence.verified(step, f"another process {report.message}")
+        # A tenth of a large device is room for all of a model's weights.
+        held = max(device.total_bytes - device.free_bytes for device in report.devices) / GIB
+        context.evidence.measure(asleep_gib=held)
+        detail = f"{held:.1f} GiB stayed in use, at most {self.max_asleep_gib:g} allowed"
+        if held > self.max_asleep_gib:
+            context.evidence.fail(step, "out_of_memory", title, detail)
+        log = context.server.first_log.read_text(errors="replace") if context.server else ""
+        if kept := kept_weights(log, held):
+            context.evidence.fail(step, "out_of_memory", title, kept)
+        context.evidence.verified(step, f"another process {report.message}; {detail}")
 
     def _wake(self, context: Context, step: str) -> None:
         client = context.client

@@ -31,7 +31,7 @@ checks:
     convert_to: awq
     server_args: --enforce-eager --dtype bfloat16 --max-model-len 256
     max_nll: 3
-    instruction_sets: [avx512f]  # vLLM 0.32 has no 4-bit kernel for AVX2 or Arm
+    generating_needs: [avx512f]  # vLLM 0.32 has no 4-bit kernel for AVX2 or Arm
     lanes: [cpu]
 
   sleep-wake-smollm2:

@@ -1,5 +1,6 @@
 import pytest
 
+from harness.checks.sleep_memory import kept_weights
 from tests.support.attempts import attempt_of, steps_of
 from tests.support.engines import model_check
 
@@ -22,7 +23,13 @@ def test_each_cycle_sleeps_wakes_and_compares(nightowl, tmp_path, journal, level
 
 
 @pytest.mark.parametrize(
-    ("fault", "step"), [("stays-awake", "sleep"), ("stays-asleep", "wake"), ("corrupts", "same")]
+    ("fault", "step"),
+    [
+        ("stays-awake", "sleep"),
+        ("stays-asleep", "wake"),
+        ("corrupts", "same"),
+        ("corrupts-decode", "decode equals prefill"),
+    ],
 )
 def test_a_fault_fails_its_step(nightowl, tmp_path, journal, fault, step):
     attempt, _ = attempt_of(nightowl, model_check("sleep_wake", tmp_path, "--sleep-fault", fault))
@@ -38,3 +45,23 @@ def test_freed_memory_is_proved_by_taking_it(nightowl, tmp_path, journal, on_sle
 
     assert steps_of(attempt)["cycle 1: memory freed"] == status
     assert attempt.kind == (None if on_sleep == "frees" else "out_of_memory")
+
+
+def test_a_tenth_of_a_large_device_is_not_freed_memory(nightowl, tmp_path, journal):
+    keys = {"cycles": 1, "host_memory_gib": 0.4, "max_asleep_gib": 0.001}
+    attempt, _ = attempt_of(nightowl, model_check("sleep_wake", tmp_path, **keys))
+    assert (attempt.kind, "stayed in use" in attempt.message) == ("out_of_memory", True)
+
+
+@pytest.mark.parametrize(
+    ("freed", "held", "is_kept"),
+    [(168.02, 6.1, True), (172.3, 6.1, False), (168.02, 1.8, False), (9.0, 6.1, False)],
+    ids=["the cache alone", "all", "too little is left for weights", "a cache never taken"],
+)
+def test_the_log_shows_weights_that_stayed(freed, held, is_kept):
+    log = (
+        "INFO [gpu_model_runner.py:5149] Model loading took 4.31 GiB memory and 9.1 seconds\n"
+        "INFO [gpu_worker.py:560] Available KV cache memory: 168.04 GiB\n"
+        f"INFO Sleep mode freed {freed} GiB memory, 6 GiB memory is still in use."
+    )
+    assert bool(kept_weights(log, held)) == is_kept
