@@ -64,6 +64,7 @@ checks:
     timeout_seconds: 300
 
   gsm8k-smollm2:
+    description: Judges only that every request completes; this model gets too few answers right.
     kind: gsm8k
     config: ../evals/gsm8k/configs/smollm2-360m.yaml
     # A processor without AVX-512 emulates bfloat16, several times more slowly.
@@ -87,7 +88,7 @@ checks:
     convert_to: awq
     server_args: --enforce-eager --dtype bfloat16 --max-model-len 256
     max_nll: 3
-    instruction_sets: [avx512f]  # vLLM 0.32 has no 4-bit kernel for AVX2 or Arm
+    generating_needs: [avx512f]  # vLLM 0.32 has no 4-bit kernel for AVX2 or Arm
     lanes: [cpu]
 
   sleep-wake-smollm2:

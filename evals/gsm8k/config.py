@@ -29,6 +29,8 @@ class Gsm8kConfig(BaseModel):
     temperature: float | None = Field(default=0.0, ge=0)
     seed: int | None = 42
     min_acceptance_length: float | None = Field(default=None, ge=1)
+    expect_prefix_cache_hits: bool | None = None
+    startup_rpc_checks: list[str] = []  # methods of the workers, each of which must find nothing
 
     def server_arguments(self) -> list[str]:
         arguments = list(self.server_args)

@@ -1,9 +1,10 @@
 """vLLM's lm-eval config format."""
 
+import json
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationInfo, field_validator
 
 from nightowl_base.fields import Arguments, Environment, Fraction, Seconds, Word, not_a_percentage
 
@@ -58,6 +59,7 @@ class LmEvalConfig(_Strict):
     max_concurrency: int = Field(default=100, gt=0, le=2048)
     request_timeout_seconds: Seconds = 1800
     startup_max_wait_seconds: Seconds = 1200
+    hf_overrides: dict[str, JsonValue] = {}  # vLLM's again: changes to the model's own config
 
     @property
     def is_chat(self) -> bool:
@@ -71,6 +73,7 @@ class LmEvalConfig(_Strict):
             "--kv-cache-dtype": None if self.kv_cache_dtype == "auto" else self.kv_cache_dtype,
             "--moe-backend": self.moe_backend,
             "--tokenizer-mode": self.tokenizer_mode,
+            "--hf-overrides": json.dumps(self.hf_overrides) if self.hf_overrides else None,
             "--safetensors-load-strategy": self.rocm_safetensors_load_strategy if on_rocm else None,
         }
         switches = {

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from contextlib import closing
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import msgspec
 
@@ -20,6 +20,7 @@ from flaky_tracker.records import Identity
 from harness.checks.base import Inputs
 from harness.checks.config_check import ConfigCheck
 from harness.checks.context import Context
+from harness.checks.engine_assertions import prefix_cache_hits, verify_cache_use, verify_workers
 from harness.checks.gating import Gate, judge_paired, measure_accuracy, terms_of
 from harness.engine.launch import ServerRequest
 from nightowl_base.errors import InfraError, InputError
@@ -30,6 +31,8 @@ _DECIDES_THE_ANSWERS = (
     *("num_fewshot", "gen_prefix", "max_tokens", "temperature"),
     *("use_chat_completions", "fewshot_as_multiturn"),
 )
+# Histories that began before these were read must keep their hash.
+_ASSERTIONS = ("expect_prefix_cache_hits", "startup_rpc_checks")
 
 
 @functools.cache
@@ -49,6 +52,10 @@ class Gsm8kCheck(ConfigCheck):
     kind: Literal["gsm8k"]
     config: Gsm8kConfig  # in the matrix, the path of a file
 
+    def decisive(self, keys: dict[str, Any]) -> dict[str, Any]:
+        config = {name: value for name, value in keys["config"].items() if name not in _ASSERTIONS}
+        return super().decisive(keys) | {"config": config}
+
     def inputs(self, vendor: str) -> Inputs:
         config, dataset = self.config, dataset_for(vendor)
         for key, wanted, rows, part in (
@@ -60,7 +67,8 @@ class Gsm8kCheck(ConfigCheck):
                     f"{key} is {wanted}, but {dataset.name} has only {len(rows)} {part} problems"
                 )
         notes = [dataset.note] if dataset.note else []
-        if passes(0, 1, config.accuracy_threshold, config.tolerance):
+        # A threshold of zero asks for just that.
+        if config.accuracy_threshold and passes(0, 1, config.accuracy_threshold, config.tolerance):
             notes.append(
                 f"This accuracy gate cannot fail: its threshold {config.accuracy_threshold:g} is "
                 f"within its tolerance {config.tolerance:g} of zero. Without a baseline, only "
@@ -81,6 +89,10 @@ class Gsm8kCheck(ConfigCheck):
         planned = self.config.num_questions
         gate = Gate(context, self._terms(context), {_SCORE: [str(i) for i in range(planned)]})
         test = PairedTest()
+        self.record_unknown_keys(context)
+        verify_workers(context, self.config.startup_rpc_checks)
+        expects_hits = self.config.expect_prefix_cache_hits
+        hits_before = None if expects_hits is None else prefix_cache_hits(context)
         answers = self._ask(context, gate.reference, test)
         grades = {_SCORE: [answer.grade() for answer in answers]}
         measure_accuracy(context, grades[_SCORE])
@@ -103,7 +115,11 @@ class Gsm8kCheck(ConfigCheck):
             )
         self._judge_accuracy(context, correct, questions, result)
         self._judge_speculation(context)
+        if expects_hits is not None:
+            verify_cache_use(context, expects_hits, hits_before)
         gate.require_comparable()
+        if not self.config.accuracy_threshold and not gate.reference:
+            return f"every request was answered, which is all that is judged; {result}"
         return ", ".join(filter(None, [result, against_baseline]))
 
     def _terms(self, context: Context) -> Terms:
@@ -145,7 +161,9 @@ class Gsm8kCheck(ConfigCheck):
         threshold, tolerance = self.config.accuracy_threshold, self.config.tolerance
         floor = f"{threshold - tolerance:.3f} (threshold {threshold:g} less {tolerance:g})"
         if passes(0, questions, threshold, tolerance):
-            context.evidence.not_verified("accuracy", "the gate cannot fail")
+            context.evidence.not_verified(
+                "accuracy", "the gate cannot fail" if threshold else "its threshold is 0"
+            )
         elif passes(correct, questions, threshold, tolerance):
             context.evidence.verified("accuracy", f"{correct / questions:.3f} is at least {floor}")
         else:

@@ -54,13 +54,17 @@ class LmEvalCheck(ConfigCheck):
         return config, warnings
 
     def decisive(self, keys: dict[str, Any]) -> dict[str, Any]:
-        """Where the user's tasks lie differs from one checkout to the next."""
-        config = {name: value for name, value in keys["config"].items() if name != "include_path"}
+        # Where the user's tasks lie differs from one checkout to the next, and histories that
+        # began before `hf_overrides` was read must keep their hash.
+        left_out = ("include_path", "hf_overrides")
+        config = {name: value for name, value in keys["config"].items() if name not in left_out}
         return super().decisive(keys) | {"config": config}
 
     def skip_reason(self, vendor: str, architecture: str | None) -> str | None:
         wanted = self.config.required_gpu_arch
-        if vendor != "amd" or not wanted or not architecture:
+        if (reason := super().skip_reason(vendor, architecture)) or vendor != "amd":
+            return reason
+        if not wanted or not architecture:
             return None
         fits = any(name in architecture for name in wanted)
         return None if fits else f"it needs {' or '.join(wanted)}, and this lane is {architecture}"
@@ -83,6 +87,7 @@ class LmEvalCheck(ConfigCheck):
         ).with_users_arguments([*config.server_args, *self.server_args])
 
     def run(self, context: Context) -> str:
+        self.record_unknown_keys(context)
         samples = context.log_path("samples.jsonl")
         report = self._evaluate(context, samples)
         scores = self._read_scores(context, report)

@@ -1,11 +1,12 @@
 """A run of one config file or a list of them, which needs neither a matrix nor pytest."""
 
 import shlex
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
 from evals.client import server_root
-from evals.config_files import listed_configs
+from evals.config_files import configs_with_platforms
 from harness.attempt import run_attempt
 from harness.baselines.files import baseline_path
 from harness.checks.config_check import ConfigCheck, kind_of_config
@@ -39,17 +40,19 @@ def order_evaluation(
         arguments = shlex.split(server_args)
     except ValueError as error:
         raise InputError(f"--server-args cannot be split: {str(error).lower()}") from None
-    files = {check: load_yaml(config) for check, config in _named_configs(path, name).items()}
+    listed = configs_with_platforms(path)
+    named = _named_configs(path, listed, name)
+    files = {check: load_yaml(config) for check, config in named.items()}
     matrix = load_matrix_if_any(matrix_file)
     # With a URL the hardware is the server's, so the lane is a label and is not probed.
     lane = lane_of_host(matrix, options.lane, options.engine, trust=url is not None)
     jobs, warnings = [], []
     for check_name, file in files.items():
         kind = kind_of_config(file)
-        config, of_file = _KINDS[kind].read_config(file)
+        keys, of_file = _KINDS[kind].keys_from(file, (listed or {}).get(named[check_name], []))
         warnings += of_file
         check = _KINDS[kind].model_validate(
-            {"kind": kind, "lanes": [lane.name], "config": config, "server_args": arguments}
+            {"kind": kind, "lanes": [lane.name], "server_args": arguments} | keys
         )
         if url is not None:
             engine = EngineSpec(kind="url", url=server_root(url))
@@ -71,9 +74,9 @@ def order_evaluation(
     return order_jobs(jobs, lane, options, matrix.path, warnings)
 
 
-def _named_configs(path: Path, name: str | None) -> dict[str, Path]:
+def _named_configs(path: Path, listed: Iterable[Path] | None, name: str | None) -> dict[str, Path]:
     """Named as the matrix would name them."""
-    if (listed := listed_configs(path)) is None:
+    if listed is None:
         named = {name or path.stem: path}
     else:
         named = {f"{name}-{each.stem}" if name else each.stem: each for each in listed}

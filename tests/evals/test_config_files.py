@@ -116,3 +116,60 @@ def test_a_list_as_people_save_it(tmp_path):
     listing.write_text("# nothing\n")
     with pytest.raises(InputError, match="lists no configs"):
         listed_configs(listing)
+
+
+def test_a_list_by_platform_skips_other_lanes(tmp_path):
+    for name in "abc":
+        (tmp_path / f"{name}.yaml").write_text(yaml.safe_dump(GSM8K_CONFIG))
+    lanes = {
+        "l4": {"vendor": "nvidia"},
+        "mi300": {"vendor": "amd", "architecture": "gfx942"},
+        "mi355": {"vendor": "amd", "architecture": "gfx950"},
+    }
+    sections = {
+        "common": ["a.yaml"],
+        "cuda": ["b.yaml"],
+        "cdna4": ["b.yaml", "c.yaml"],
+        "rocm": None,
+    }
+    (tmp_path / "it.yaml").write_text(yaml.safe_dump(sections, sort_keys=False))
+    check = {"kind": "gsm8k", "config": "../it.yaml", "lanes": list(lanes)}
+    matrix = load_matrix(write_matrix(tmp_path, {"it": check}, lanes))
+
+    runs = {lane: [n for n in matrix.checks if not job_for(matrix, n, lane).skip] for lane in lanes}
+
+    assert runs == {"l4": ["it-a", "it-b"], "mi300": ["it-a"], "mi355": ["it-a", "it-b", "it-c"]}
+    assert job_for(matrix, "it-c", "mi300").skip.endswith("for cdna4, and this lane is gfx942")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (
+            "common: []\ncdna_4: [a.yaml]",
+            r':2: there is no platform "cdna_4"; did you mean "cdna4"',
+        ),
+        ("common: a.yaml", ':1: "common" should be a list'),
+        ("common:\n- a.yaml", ':2: there is no config file "a.yaml"'),
+    ],
+)
+def test_a_bad_list_by_platform_names_its_cause(tmp_path, content, cause):
+    (tmp_path / "list.yaml").write_text(content)
+    with pytest.raises(InputError, match=cause):
+        listed_configs(tmp_path / "list.yaml")
+
+
+@pytest.mark.parametrize(
+    ("kind", "config", "once_ignored"),
+    [
+        ("gsm8k", GSM8K_CONFIG, {"expect_prefix_cache_hits": True, "startup_rpc_checks": ["a"]}),
+        ("lm_eval", lm_eval_config(), {"hf_overrides": {"rope_theta": 1}, "from_the_future": 1}),
+    ],
+)
+def test_keys_that_were_once_ignored_leave_the_hash_alone(tmp_path, kind, config, once_ignored):
+    plain, fuller = (
+        job_for(matrix_with(tmp_path, kind, keys), "it", "cpu")
+        for keys in (config, config | once_ignored)
+    )
+    assert plain.config_hash(None) == fuller.config_hash(None)
+    assert ('{"rope_theta": 1}' in fuller.server.arguments) == (kind == "lm_eval")

@@ -218,3 +218,32 @@ def test_a_check_that_only_eval_has_run_can_be_reproduced_by_its_name(nightowl, 
         nightowl("eval", "small.yaml", "--url", url)
         result = nightowl("repro", "-n", 2, "small", "--json")
     assert (result.status, result.json["kinds"]) == (1, {"accuracy": 2})
+
+
+def test_a_threshold_of_zero_judges_only_completion(nightowl, tmp_path, journal):
+    check = gsm8k_check(tmp_path, "--fault", "wrong", config={"accuracy_threshold": 0})
+    attempt, _ = attempt_of(nightowl, check)
+    assert (attempt.outcome, steps_of(attempt)) == ("passed", {"accuracy": "not_verified"})
+    assert attempt.message.startswith("every request was answered, which is all that is judged")
+
+
+@pytest.mark.parametrize(
+    ("options", "expects_hits", "steps"),
+    [
+        (["--metrics", 'vllm:prefix_cache_hits_total{engine="0"} 64.0'], False, ["verified"] * 3),
+        (["--metrics", "vllm:prefix_cache_hits_total 64.0"], True, ["verified"] * 2 + ["failed"]),
+        ([], True, ["verified", "verified", "not_verified"]),
+        (["--rpc-result", '["slot 3 is stale"]'], True, ["failed"]),
+    ],
+    ids=["no hits, as expected", "only earlier hits", "no counter", "a worker's check fails"],
+)
+def test_a_configs_assertions_are_made(nightowl, tmp_path, journal, options, expects_hits, steps):
+    config = {"expect_prefix_cache_hits": expects_hits, "startup_rpc_checks": ["check_slots"]}
+    attempt, _ = attempt_of(nightowl, gsm8k_check(tmp_path, *options, config=config))
+    assert list(steps_of(attempt).values()) == steps
+
+
+def test_an_unknown_key_is_a_step_that_is_not_verified(nightowl, tmp_path, journal):
+    (tmp_path / "new.yaml").write_text(yaml.safe_dump(GSM8K_CONFIG | {"expect_speed": 3}))
+    attempt, _ = attempt_of(nightowl, gsm8k_check(tmp_path) | {"config": "../new.yaml"})
+    assert steps_of(attempt) == {"expect_speed": "not_verified", "accuracy": "verified"}
