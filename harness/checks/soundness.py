@@ -10,6 +10,7 @@ from evals.logprobs.decoding import decode_and_rescore
 from evals.logprobs.measure import ImpossibleAnswerError, NotSupportedError, Prompt
 from harness.checks.context import Context
 from harness.engine.launch import option_value
+from harness.engine.vllm_dialect import VLLM
 
 DecodeTolerance = Annotated[float | None, Field(gt=0, allow_inf_nan=False)]
 
@@ -28,7 +29,8 @@ def scoring(context: Context, step: str) -> Iterator[None]:
     except ImpossibleAnswerError as error:
         context.evidence.fail(step, "accuracy", error.title, error.detail)
     except NotSupportedError as error:
-        if context.build is not None:  # vLLM has them all, so losing one is a fault
+        # vLLM has them all, so losing one is a fault.
+        if context.server and context.server.dialect is VLLM:
             raise
         context.evidence.not_verified(step, str(error))
 
