@@ -31,3 +31,9 @@ def case_attempt(whole: Attempt, case: RecordedCase) -> Attempt:
         message=message,
         diagnosis=diagnosis,
     )
+
+
+def is_case(attempt: Attempt) -> bool:
+    """Tell one case of a run from a whole run, even from the replay of that case alone."""
+    is_pytest = attempt.config.get("kind") == "pytest"
+    return is_pytest and "::" in attempt.check and "-" in attempt.id and not attempt.metrics

@@ -16,6 +16,7 @@ from flaky_tracker.diagnosis import check_user_rules
 from flaky_tracker.home import Home
 from flaky_tracker.hunts import Hunt, Kind, save_hunt
 from flaky_tracker.records import Attempt, now
+from harness.attempt.cases import is_case
 from harness.attempt.preparation import Prepared, Preparer
 from harness.attempt.provenance import inherited_environment, recorded_environment
 from harness.attempt.worker import Worker
@@ -177,7 +178,8 @@ class Session:
 
     def _catch_up(self, question: Question) -> None:
         for attempt in sorted(self.bundle.attempts(), key=lambda attempt: attempt.started_at):
-            if attempt.id not in self._noted:
+            # The cases of one run share its luck, so only the run is evidence.
+            if attempt.id not in self._noted and not is_case(attempt):
                 self._noted[attempt.id] = attempt
                 question.note(attempt)
 
