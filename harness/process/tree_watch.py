@@ -26,6 +26,7 @@ class TreeWatch:
         self._title = title
         self._guardian = psutil.Process(guardian_pid)
         self._names: dict[psutil.Process, str] = {}
+        self._forks: set[psutil.Process] = set()  # those whose name is only inherited
 
     @property
     def has_titles(self) -> bool:
@@ -38,7 +39,7 @@ class TreeWatch:
 
     def departures(self) -> list[Departure]:
         """The processes that have ended since the last call."""
-        living, dead = {}, {}
+        living, dead, forks = {}, {}, set()
         with contextlib.suppress(psutil.NoSuchProcess):
             for process in self._guardian.children(recursive=True):
                 with contextlib.suppress(psutil.Error):
@@ -46,16 +47,28 @@ class TreeWatch:
                         dead[process] = _exit_status(process.pid)
                     else:
                         living[process] = process.name()
-        ended = [(process, name) for process, name in self._names.items() if process not in living]
-        self._names = living
-        return [
-            _departure(name, process.pid, dead.get(process), self._title) for process, name in ended
+                        if self._has_inherited(process, living[process]):
+                            forks.add(process)
+        ended = [
+            self._departure(gone, dead.get(gone)) for gone in self._names if gone not in living
         ]
+        self._names, self._forks = living, forks
+        return ended
 
+    def _has_inherited(self, process: psutil.Process, name: str) -> bool:
+        """A fork bears its parent's title until it sets its own, and so does a program's start."""
+        if not name.startswith(self._title):
+            return False
+        if process in self._forks and self._names[process] == name:
+            return True
+        return psutil.Process(process.ppid()).name() == name
 
-def _departure(name: str, pid: int, status: int | None, title: str) -> Departure:
-    essential = name.startswith(title) and status != 0
-    return Departure(name, pid, status, fatal=essential or -(status or 0) in CRASH_SIGNALS)
+    def _departure(self, process: psutil.Process, status: int | None) -> Departure:
+        name = self._names[process]
+        essential = name.startswith(self._title) and process not in self._forks and status != 0
+        return Departure(
+            name, process.pid, status, fatal=essential or -(status or 0) in CRASH_SIGNALS
+        )
 
 
 def _exit_status(pid: int) -> int | None:
