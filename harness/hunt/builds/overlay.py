@@ -3,6 +3,7 @@
 import os
 import subprocess
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,10 +50,24 @@ class Overlay:
         for name in self._products(tree):
             (tree / name).parent.mkdir(parents=True, exist_ok=True)
             (tree / name).symlink_to(self.package.parent / name)
+        self._lend_bytecode(tree)
         return Receipt()
 
     def engine(self, folder: Path) -> Engine | None:
         return Engine(import_first=tree_in(folder))
+
+    def _lend_bytecode(self, tree: Path) -> None:
+        """Link the installed bytecode of each file that the commit leaves as it is installed."""
+        for compiled in self.package.rglob("__pycache__/*.pyc"):
+            source = compiled.parents[1] / f"{compiled.name.partition('.')[0]}.py"
+            own = tree / source.relative_to(self.package.parent)
+            link = own.parent / "__pycache__" / compiled.name
+            with suppress(FileNotFoundError, FileExistsError):
+                if not own.is_symlink() and own.read_bytes() == source.read_bytes():
+                    # Python takes bytecode for current if it records the source's time and size.
+                    os.utime(own, ns=(source.stat().st_mtime_ns,) * 2)
+                    link.parent.mkdir(exist_ok=True)
+                    link.symlink_to(compiled)
 
     def _products(self, tree: Path) -> list[str]:
         """What a build adds to the sources. Python that the commit merely lacks stays absent."""

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import py_compile
 import shlex
 import signal
 import socket
@@ -65,6 +66,20 @@ def test_python_files_run_over_the_installed_kernels(hunt, repo, tmp_path, insta
     code += "assert '_C.so' in names and 'later.py' not in names; os._exit(vllm.status)"
     write_matrix(tmp_path, in_engine(code), engine={"python": str(installed)})
     assert failures(verify(hunt, repo, ends)) == [(1, 1), (0, 1)]
+
+
+def test_only_unchanged_files_run_from_the_installed_bytecode(hunt, repo, tmp_path, installed):
+    source = tmp_path / "site" / "vllm" / "__init__.py"
+    source.write_text("status = 1")
+    compiled = py_compile.compile(str(source))
+    ends = [repo.commit(f"{n}", {"vllm/__init__.py": f"status = {n}"}) for n in (1, 0)]
+    code = "import os, vllm; print(os.path.realpath(vllm.__cached__)); os._exit(vllm.status)"
+    write_matrix(tmp_path, in_engine(code), engine={"python": str(installed)})
+
+    result = verify(hunt, repo, ends, env={"PYTHONUNBUFFERED": "1"})
+
+    assert failures(result) == [(1, 1), (0, 1)]
+    assert sum(compiled in log.read_text() for log in tmp_path.glob("**/logs/*/*.log")) == 1
 
 
 def test_python_files_are_refused_when_the_range_touches_kernels(hunt, repo, tmp_path, installed):
