@@ -63,6 +63,7 @@ class EngineUse(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     version: str | None = None
     source: str | None = None  # official, pypi or user
     fresh: bool = True  # false when an earlier attempt had used the same server
+    start: str | None = None  # cold, or forked from a process that had imported the engine
 
 
 class Identity(msgspec.Struct, frozen=True, omit_defaults=True):

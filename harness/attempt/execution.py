@@ -2,14 +2,18 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import NoReturn
+
+from msgspec.structs import replace
 
 from evals.client import Client, RequestError
 from flaky_tracker.records import EngineUse
 from harness.attempt.failure import TimedOutError
 from harness.attempt.preparation import Prepared
+from harness.attempt.starting import FindForkServer, start_engine
 from harness.attempt.worker import Worker
 from harness.checks.context import Context
 from harness.engine.dialects import dialect_of
@@ -106,17 +110,16 @@ class Execution:
                     f"The engine did not get the check's server arguments, such as {dropped[0]}; "
                     'put "{args}" in its command.'
                 )
-            server = context.server = self._holdings.server or self._start_server(request)
-            context.environment, context.evidence.command = server.environment, server.command
             if not is_shared:
                 with self._phase("startup", "starting the engine"):
-                    self._await_ready(server, request.startup_seconds)
+                    launch = partial(self._start_server, request, context.environment)
+                    start_engine(self._job, request, self._worker, context, launch)
+            server = self._use_held_server()
             context.connection = server.client()
             if (headroom := server.log_facts.headroom_gib) is not None:
                 context.evidence.measure(headroom_gib=headroom)
         if version is None:
-            version = reported_version(context.client)
-            self.engine = EngineUse(kind=spec.kind, version=version, source=source, fresh=fresh)
+            self.engine = replace(self.engine, version=reported_version(context.client))
 
     def _cap_memory(self, request: ServerRequest) -> ServerRequest:
         job, context, build = self._job, self._context, self._prepared.build
@@ -136,22 +139,44 @@ class Execution:
                 )
         return cap.scale(request, job.vendor, lease)
 
-    def _start_server(self, request: ServerRequest) -> Server:
+    def _start_server(
+        self, request: ServerRequest, base: Mapping[str, str], forks: FindForkServer | None
+    ) -> None:
         job, context, port = self._job, self._context, free_port()
-        environment = server_environment(job.engine, job.vendor, request, port, context.environment)
+        environment = server_environment(job.engine, job.vendor, request, port, base)
+        # The lease comes last: a check's own *_VISIBLE_DEVICES would put it on another's GPU.
+        environment |= context.lease.environment if context.lease else {}
+        self._deadline = time.monotonic() + self._limit  # a cold start after a fork has it anew
+        link = (
+            forks(environment).new_guardian(partial(self._await_import, request)) if forks else None
+        )
         self._holdings.server = Server(
             server_command(job.engine, self._prepared.build, request, port),
             model=request.model,
             port=port,
-            # The lease comes last: a check's own *_VISIBLE_DEVICES would put it on another's GPU.
-            environment=environment | (context.lease.environment if context.lease else {}),
+            environment=environment,
             cwd=job.folder,
             log_path=context.log_path("engine.log"),
             locks=context.lease.descriptors if context.lease else (),
             dialect=dialect_of(job.engine),
+            link=link,
         )
         self._holdings.shared_as = job.shared_server
-        return self._holdings.server
+        self._await_ready(self._use_held_server(), request.startup_seconds)
+
+    def _use_held_server(self) -> Server:
+        context, server = self._context, self._holdings.server
+        assert server
+        assert self.engine
+        context.server, context.environment = server, server.environment
+        context.evidence.command = server.command
+        self.engine = replace(self.engine, start=server.start)
+        return server
+
+    def _await_import(self, request: ServerRequest) -> None:
+        self._notice_outside_faults()
+        if time.monotonic() > self._deadline - max(0, self._limit - request.startup_seconds):
+            raise TimedOutError("the engine was not imported", request.startup_seconds)
 
     def _await_ready(self, server: Server, seconds: float) -> None:
         deadline = time.monotonic() + seconds

@@ -118,6 +118,7 @@ def _record(
     commit = prepared.commit
     if commit == UNKNOWN_COMMIT and engine:
         commit = commit_of(engine.version)
+    was_forked = engine is not None and engine.start == "forked"
     logs = dict(evidence.logs)
     if context.server and engine and not engine.fresh:
         logs["engine_start"] = context.server.first_log
@@ -132,7 +133,8 @@ def _record(
         run_id=plan.run_id,
         branch=plan.branch,
         pull_request=plan.pull_request,
-        modified=job.modified,
+        # A fork may hide a fault, so its passes stay out of the check's state.
+        modified=job.modified or (plan.purpose == "repro" and was_forked),
         config_hash=prepared.config_hash,
         config=masker.structure(job.config()),
         host=worker.host.name,

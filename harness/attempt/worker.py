@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from flaky_tracker.bundle import Bundle, Plan
 from harness.attempt.preparation import Preparer
+from harness.engine.forking import ForkServers
 from harness.engine.server import Server
 from harness.hardware.host import Host
 from harness.hardware.leases import Lease
@@ -48,6 +49,7 @@ class Worker:
     holdings: Holdings = field(default_factory=Holdings)
     # False for the last attempt on a shared engine, which then stops it and answers for its end.
     keeps_engine: bool = True
+    fork_servers: ForkServers | None = None  # a hunt's; a run starts every engine cold
 
     def close(self) -> None:
         self.holdings.release()

@@ -13,7 +13,7 @@ from harness.engine.dialects import Dialect
 from harness.engine.launch import LOOPBACK, option_value
 from harness.engine.log_facts import LogFacts
 from harness.engine.vllm_dialect import KEY_VARIABLE, VLLM
-from harness.process.guarded import GuardedProcess, describe_exit
+from harness.process.guarded import GuardedProcess, GuardianLink, describe_exit
 from harness.process.tree_watch import Departure, TreeWatch
 
 _HEALTH_SECONDS = 2.0
@@ -47,7 +47,9 @@ class Server:
         log_path: Path,
         locks: Sequence[int],
         dialect: Dialect = VLLM,
+        link: GuardianLink | None = None,  # a fork server's guardian, which forks the command
     ) -> None:
+        self.start = "forked" if link else "cold"
         self.dialect = dialect
         self.command = list(command)
         self.environment = dict(environment)
@@ -56,7 +58,7 @@ class Server:
         self._model = option_value(self.command, "--served-model-name") or model
         self._key = option_value(self.command, "--api-key") or environment.get(KEY_VARIABLE)
         self.process = GuardedProcess(
-            command, environment=environment, cwd=cwd, log_path=log_path, locks=locks
+            command, environment=environment, cwd=cwd, log_path=log_path, locks=locks, link=link
         )
         self._tree = TreeWatch(self.process.guardian_pid, dialect.process_title)
         self._next_look = 0.0

@@ -130,12 +130,16 @@ def bisect(
         trigger = at_bad or history.trigger(graph.commits[1:])
         builds.require_startable()
         session.save(trigger=trigger and trigger.id)
-        evidence = HuntEvidence(request.signature, recorded_fault(trigger), must_show=not at_bad)
-        bisection = Bisection(planner, evidence, history, session.hunt.trigger, request.rerun_good)
-        subjects = repo.subjects(graph.commits)
-        return session.pursue(
-            Bisect(bisection, builds, subjects, request.build_cost, options.workers)
-        )
+        subjects, fault = repo.subjects(graph.commits), recorded_fault(trigger)
+
+        def anew() -> Bisect:
+            evidence = HuntEvidence(request.signature, fault, must_show=not at_bad)
+            bisection = Bisection(
+                planner, evidence, history, session.hunt.trigger, request.rerun_good
+            )
+            return Bisect(bisection, builds, subjects, request.build_cost, options.workers)
+
+        return session.pursue(anew(), anew=anew)
 
 
 def _weights(repo: Repository, request: BisectRequest, display: Display) -> dict[str, float]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace as with_fields
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -188,4 +189,5 @@ def isolate(
         build = session.prepare(job).build
         sanitized = under_sanitizer(job, build) if vendor == "nvidia" else None
         switches = switches_for(session.bundle.folder)
-        return session.pursue(Isolate(job, switches, sanitized, wanted, budget))
+        anew = partial(Isolate, job, switches, sanitized, wanted, budget)
+        return session.pursue(anew(), anew=anew)

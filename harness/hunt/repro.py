@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -155,4 +156,5 @@ def repro(
             session.save(trigger=replayed.id, notes=[*session.hunt.notes, *notes])
         is_fixed = goal == Goal(attempts=goal.attempts) and not options.max_seconds
         ahead = goal.attempts if goal.attempts and options.elsewhere else _AHEAD  # one job array
-        return session.pursue(Repro(job, goal), ahead=ahead if is_fixed else 1)
+        anew = partial(Repro, job, goal)
+        return session.pursue(anew(), ahead if is_fixed else 1, anew)

@@ -196,5 +196,9 @@ def verify(
         session.save(trigger=trigger and trigger.id)
         subjects = repo.subjects(ends)
         commits = [Commit(commit=commit, subject=subjects[commit]) for commit in ends]
-        evidence = HuntEvidence(wanted, recorded_fault(trigger))
-        return session.pursue(Verify(commits, builds, evidence, options.max_runs))
+        budget = options.max_runs
+
+        def anew() -> Verify:
+            return Verify(commits, builds, HuntEvidence(wanted, recorded_fault(trigger)), budget)
+
+        return session.pursue(anew(), anew=anew)

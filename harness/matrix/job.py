@@ -33,6 +33,7 @@ class Job:
     environment: Mapping[str, str] = field(default_factory=dict)
     place: tuple[str, int] | None = None  # the file and line that errors name
     baseline: Path | None = None  # where its baseline is, if it has one; no part of the config
+    fast_start: bool = False  # its engine may be forked, by a worker that has fork servers
 
     @property
     def label(self) -> str:

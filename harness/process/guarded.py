@@ -27,11 +27,26 @@ class CannotStartError(InfraError):
     """The program is absent, or may not be run."""
 
 
-class _Guardian:
-    """Nightowl's end of one guardian. Idle ones are reused, since Python takes 20 ms to start."""
+class GuardianLink:
+    """Nightowl's end of one guardian."""
+
+    def __init__(self, channel: socket.socket, pid: int) -> None:
+        self.channel = channel
+        self.pid = pid
+
+    def hand_back(self) -> None:
+        """Give the guardian up, now that its tree is gone."""
+        self.dismiss(patience=0)
+
+    def dismiss(self, patience: float) -> None:
+        self.channel.close()
+
+
+class _Guardian(GuardianLink):
+    """A guardian that Nightowl started. Idle ones are reused, since Python takes 20 ms to start."""
 
     def __init__(self) -> None:
-        self.channel, theirs = socket.socketpair()
+        channel, theirs = socket.socketpair()
         with theirs:
             self.process = subprocess.Popen(
                 [sys.executable, "-I", "-S", guardian.__file__, str(theirs.fileno())],
@@ -42,6 +57,10 @@ class _Guardian:
                 cwd="/",
                 start_new_session=True,
             )
+        super().__init__(channel, self.process.pid)
+
+    def hand_back(self) -> None:
+        _idle.append(self)
 
     def dismiss(self, patience: float) -> None:
         self.channel.close()
@@ -77,17 +96,20 @@ class GuardedProcess:
         cwd: Path,
         log_path: Path,
         locks: Sequence[int] = (),
+        stdin: int | None = None,
+        link: GuardianLink | None = None,  # a guardian to use in place of a plain one
     ) -> None:
         self.log = LogCapture(log_path, Masker(environment, command).secrets)
         self._answers: dict[str, str] = {}
         self._received = b""
         self._stopped = False
         request = {"command": command, "environment": dict(environment), "cwd": str(cwd.absolute())}
-        content = json.dumps(request).encode()
+        content = json.dumps({**request, "has_input": stdin is not None}).encode()
+        descriptors = [self.log.sink, *locks, *([] if stdin is None else [stdin])]
         try:
-            self._guardian = _take_guardian()
+            self._guardian = link or _take_guardian()
             header = len(content).to_bytes(guardian.HEADER_BYTES)
-            socket.send_fds(self._guardian.channel, [header], [self.log.sink, *locks])
+            socket.send_fds(self._guardian.channel, [header], descriptors)
             self._guardian.channel.sendall(content)
         finally:
             os.close(self.log.sink)
@@ -106,7 +128,7 @@ class GuardedProcess:
     @property
     def guardian_pid(self) -> int:
         """Every process of the tree descends from it, orphans included."""
-        return self._guardian.process.pid
+        return self._guardian.pid
 
     @property
     def exit_status(self) -> int | None:
@@ -130,7 +152,7 @@ class GuardedProcess:
         with contextlib.suppress(OSError):
             self._guardian.channel.sendall(b".")
         if self._await(("gone",), _STOP_SECONDS):
-            _idle.append(self._guardian)
+            self._guardian.hand_back()
         else:
             self._guardian.dismiss(patience=0.1)
             if "pid" in self._answers:

@@ -4,7 +4,7 @@ It runs one command at a time, in a session of its own. As a subreaper it inheri
 of that command, even one that changed its session or its title. When its socket closes, which
 the kernel sees to even after SIGKILL, it ends them all. It runs under `python -I -S`.
 
-Nightowl sends a length with descriptors (the output, then locks to hold), a JSON request, and
+Nightowl sends a length with descriptors (the output, locks to hold, any input), a JSON request, and
 later one byte to stop. The answers are lines: `pid N` or `error TEXT`; `exit N`; `gone 0`.
 """
 
@@ -64,6 +64,7 @@ class Guardian:
             if not header:
                 return
             request = json.loads(self.channel.recv(int.from_bytes(header), socket.MSG_WAITALL))
+            request["input"] = descriptors[-1] if request["has_input"] else subprocess.DEVNULL
             try:
                 self.start(request, descriptors.pop(0))
                 if self.await_message():
@@ -80,7 +81,7 @@ class Guardian:
                 request["command"],
                 env=request["environment"],
                 cwd=request["cwd"],
-                stdin=subprocess.DEVNULL,
+                stdin=request["input"],
                 stdout=output,
                 stderr=output,
                 start_new_session=True,

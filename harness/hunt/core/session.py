@@ -20,6 +20,7 @@ from harness.attempt.cases import is_case
 from harness.attempt.preparation import Prepared, Preparer
 from harness.attempt.provenance import inherited_environment, recorded_environment
 from harness.attempt.worker import Worker
+from harness.hunt.core.fast_starts import FastStarts, was_forked
 from harness.hunt.core.runner import Runner, ThreadRunner
 from harness.hunt.core.storage import (
     begin_hunt,
@@ -96,6 +97,7 @@ class Session:
         self._preparer = Preparer(self.environment, display.tell)
         self._deadline = time.monotonic() + (options.max_seconds or math.inf)
         self._noted: dict[str, Attempt] = {}
+        self._forks = FastStarts()
         self._status_due = time.monotonic() + _STATUS_SECONDS
 
     def prepare(self, job: Job) -> Prepared:
@@ -127,10 +129,13 @@ class Session:
         """Whether it has been saved."""
         return self.hunt.updated_at > self.hunt.started_at
 
-    def pursue(self, question: Question, ahead: int = 1) -> Answer:
+    def pursue(
+        self, question: Question, ahead: int = 1, anew: Callable[[], Question] | None = None
+    ) -> Answer:
         """Run what the question asks for, and store its answer. Ctrl-C gives an answer too.
 
         `ahead` jobs per worker are submitted, for a question whose runs do not depend on results.
+        With `anew`, engines are forked; if none shows the fault, `anew()` is asked with cold ones.
         """
         self._catch_up(question)
         if self._noted:
@@ -138,16 +143,40 @@ class Session:
         # The tables of an earlier answer would only make each further line of the file long.
         self.hunt = replace(self.hunt, verdict=None, sentence="", commits=[], findings=[], rows=[])
         self.save(status="running", resume=self.options.resume_command)
+        elsewhere, width = self.options.elsewhere, self.options.workers * ahead
+        if anew and not elsewhere:
+            self._forks.begin(self._deadline)
         try:
-            elsewhere = self.options.elsewhere
-            with closing(elsewhere.runner(self) if elsewhere else self._threads()) as running:
-                self._drive(question, running, self.options.workers * ahead)
+            with (
+                closing(self._forks.servers),
+                closing(elsewhere.runner(self) if elsewhere else self._threads()) as running,
+            ):
+                self._drive(question, running, width)
+                if cold := self._without_unproven_forks(question, anew):
+                    self._drive(question := cold, running, width)
         except KeyboardInterrupt:
+            question = self._without_unproven_forks(question, anew) or question
             return self._conclude(question, interrupted=True)
         except (InfraError, OSError):
+            question = self._without_unproven_forks(question, anew) or question
             self.display.tell(f"Resume: {self._conclude(question, interrupted=True).hunt.resume}")
             raise
         return self._conclude(question, interrupted=False)
+
+    def _without_unproven_forks(
+        self, question: Question, anew: Callable[[], Question] | None
+    ) -> Question | None:
+        """Ask the question again without the forked attempts, unless one showed the fault."""
+        self._catch_up(question)
+        if anew is None or not any(map(was_forked, self._noted.values())):
+            return None
+        sought = question.answer(self._so_far()).hunt.signature
+        if not (note := self._forks.end_if_unproven(self._noted.values(), sought)):
+            return None
+        self.display.tell(note)
+        self._noted, self.hunt = {}, replace(self.hunt, notes=[*self.hunt.notes, note])
+        self._catch_up(question := anew())
+        return question
 
     def _drive(self, question: Question, runner: Runner, width: int) -> None:
         pending: deque[Job] = deque()
@@ -155,9 +184,11 @@ class Session:
             self._note(question, runner.take())
         while True:
             while len(pending) < width and self._may_begin(len(pending)):
+                if self._forks.have_had_their_time(self._noted.values()):
+                    break
                 if (job := question.next_job(pending)) is None:
                     break
-                runner.submit(job)
+                runner.submit(self._forks.applied_to(job))
                 pending.append(job)
             # Begun runs are always awaited: to cut them off would keep the quick crashes only.
             if not pending:
@@ -176,18 +207,24 @@ class Session:
         within_runs = len(self._noted) + pending < (self.options.max_runs or math.inf)
         return within_runs and time.monotonic() < self._deadline
 
+    def _so_far(self) -> Hunt:
+        attempts = list(self._noted.values())
+        runs = len(attempts) + len(self._forks.set_aside)
+        return replace(self.hunt, runs=runs, faults=faults_among(attempts))
+
     def _catch_up(self, question: Question) -> None:
         for attempt in sorted(self.bundle.attempts(), key=lambda attempt: attempt.started_at):
             # The cases of one run share its luck, so only the run is evidence.
-            if attempt.id not in self._noted and not is_case(attempt):
+            is_evidence = not is_case(attempt) and attempt.id not in self._forks.set_aside
+            if is_evidence and attempt.id not in self._noted:
                 self._noted[attempt.id] = attempt
                 question.note(attempt)
 
     def _threads(self) -> Runner:
         plan, host = self.bundle.plan(), self.target.lane.host
+        shared = (self.bundle, plan, host, self.environment, self._preparer, self._report)
         return ThreadRunner(
-            self.options.workers,
-            lambda: Worker(self.bundle, plan, host, self.environment, self._preparer, self._report),
+            self.options.workers, lambda: Worker(*shared, fork_servers=self._forks.servers)
         )
 
     def _report(self, event: Event) -> None:
@@ -200,9 +237,7 @@ class Session:
     def _conclude(self, question: Question, *, interrupted: bool) -> Answer:
         self.display.forget(self.hunt.kind)
         self._catch_up(question)
-        attempts = list(self._noted.values())
-        so_far = replace(self.hunt, runs=len(attempts), faults=faults_among(attempts))
-        answer = question.answer(so_far)
+        answer = question.answer(self._so_far())
         self.hunt = answer.hunt
         if interrupted:
             self.save(status="interrupted")
@@ -211,7 +246,7 @@ class Session:
         elif time.monotonic() >= self._deadline:
             self.save(status="finished")
         else:
-            self.save(status="finished", resume=self._with_budget(2 * len(attempts)))
+            self.save(status="finished", resume=self._with_budget(2 * len(self._noted)))
         write_draft(self.options.home, self.hunt)
         return Answer(self.hunt, answer.details)
 
