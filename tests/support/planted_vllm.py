@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from evals.completions import complete
-from tests.support.planted.sitecustomize import STALE_SECONDS, read_table
+from tests.support.planted.sitecustomize import STALE_SECONDS, WATCH, read_table
 from tests.support.real import PRESSURE, RealServer
 
 TABLES = Path(__file__).with_name("planted")
@@ -20,7 +20,7 @@ FAULTS = OPEN_FAULTS | HELD_OUT_FAULTS
 
 def planted_environment(switch_file, *names):
     """The variables under which vLLM has the faults; the named ones are switched on."""
-    assert set(names) <= FAULTS.keys(), f"no such fault: {set(names) - FAULTS.keys()}"
+    assert set(names) <= {WATCH, *FAULTS}, f"there is no such fault among {names}"
     switch_file.write_text(" ".join(names))
     return {"PYTHONPATH": str(TABLES), "PLANTED_FAULT_FILE": str(switch_file)}
 
@@ -35,17 +35,18 @@ class PlantedServer(RealServer):
     def switch(self, *names):
         """Leave only these faults on, and nothing of the ones before in the cache."""
         self._set()
-        complete(self.client(), "One, two", max_tokens=1)  # lets each process make its repairs
+        complete(self.client(), "One, two", 120, max_tokens=1)  # each process makes its repairs
         deadline = time.monotonic() + 60
         while not json.loads(self.client().request("POST", "/reset_prefix_cache"))["success"]:
             assert time.monotonic() < deadline, "the engine still holds blocks"
             time.sleep(0.2)
-        self.switch_file.with_suffix(".reached").unlink(missing_ok=True)
+        for mark in self.switch_file.parent.glob("*.reached"):
+            mark.unlink()
         self._set(*names)
 
-    def was_reached(self):
-        """Whether a request has run the code of a fault since the last switch."""
-        return self.switch_file.with_suffix(".reached").exists()
+    def reached(self):
+        """The faults whose conditions a request has met since the last switch."""
+        return {mark.stem for mark in self.switch_file.parent.glob("*.reached")}
 
     def _set(self, *names):
         planted_environment(self.switch_file, *names)

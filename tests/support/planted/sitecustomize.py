@@ -2,7 +2,8 @@
 
 Python runs this file in every process of an engine that has the folder on PYTHONPATH. No installed
 file changes. A fault acts only while the file that PLANTED_FAULT_FILE names holds its name, and
-then leaves a mark beside that file, to show that the traffic has reached it.
+then leaves a mark beside that file, to show that the traffic has reached it. While the file holds
+`watch`, every fault leaves its mark and none acts.
 
 A row puts its `code` before a statement, to run `when` a condition holds. `before` leads to that
 statement: each entry is the beginning of a line, looked for from the entry before it.
@@ -17,6 +18,7 @@ import tomllib
 from importlib.machinery import PathFinder, SourceFileLoader
 from pathlib import Path
 
+WATCH = "watch"
 STALE_SECONDS = 0.05  # the switch is asked in every layer of every step
 
 
@@ -35,8 +37,8 @@ def with_faults(source, rows):
             at = next((n for n in later if lines[n].lstrip().startswith(start)), None)
             if at is None:
                 raise LookupError(f"{name}: {row['file']} no longer holds {start!r}")
-        code = f"_planted.mark()\n{row['code'].strip()}\n"
-        guard = f"if _planted.is_on({name!r}) and ({row.get('when', 'True')}):\n"
+        code, when = row["code"].strip() + "\n", row.get("when", "True")
+        guard = f"if _planted.is_on({name!r}) and ({when}) and _planted.strikes({name!r}):\n"
         margin = " " * (len(lines[at]) - len(lines[at].lstrip()))
         additions[at] += textwrap.indent(guard + textwrap.indent(code, "    "), margin)
     return "".join(addition + line for addition, line in zip(additions, lines, strict=True))
@@ -58,10 +60,11 @@ class Switch:
             while names != self._names and self.repairs:
                 self.repairs.pop()()
             self._names = names
-        return name in self._names
+        return name in self._names or WATCH in self._names
 
-    def mark(self):
-        self._path.with_suffix(".reached").touch()
+    def strikes(self, name):
+        self._path.with_name(f"{name}.reached").touch()
+        return name in self._names
 
     def one_in(self, period):
         """Stands for a race, which is lost now and then."""
