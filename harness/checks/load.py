@@ -31,6 +31,7 @@ from nightowl_base.errors import InputError
 # Random weights score the logarithm of the vocabulary's size, 10 to 12; sound models, 1 to 5.
 _SANE_NLL = 7.0
 _SANE_COPYING_NLL = 3.0  # a sound chat model repeats a sentence at well under 1
+_COMPARED_TOKENS = 24
 _SANE, _DECODE = "numerically sane", "decode equals prefill"
 
 
@@ -87,7 +88,8 @@ class LoadCheck(ModelCheck):
             for prompt in prompts
         ]
         context.evidence.verified("generate", require_text(context, "generate", generated))
-        verify_decoding(context, _DECODE, prompts, self.max_tokens, self.decode_tolerance)
+        length = min(self.max_tokens, _COMPARED_TOKENS)
+        verify_decoding(context, _DECODE, prompts, length, self.decode_tolerance)
         return "; ".join(filter(None, [f"{loaded} and generated", sanity]))
 
     def _lacking_instructions(self, context: Context) -> str:

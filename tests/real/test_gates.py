@@ -2,21 +2,15 @@
 
 import json
 import subprocess
-from contextlib import contextmanager
 
 import pytest
 import yaml
 
-from evals.client import Client
 from evals.gates.drift import DEFAULT_FLOOR
-from harness.engine.build import build_of_python
-from harness.engine.launch import ServerRequest, free_port, server_command, server_environment
 from harness.engine.lm_eval_install import lm_eval_python
-from harness.engine.server import Server
-from harness.engine.spec import EngineSpec
 from tests.support.engines import write_matrix, write_sums
 from tests.support.gates import gated, lm_eval_config, set_faults
-from tests.support.real import LLAMA, MATRIX, copy_engine, edit, real_nightowl
+from tests.support.real import LLAMA, MATRIX, RealServer, copy_engine, edit, real_nightowl
 from tests.support.repos import Repo
 
 pytestmark = pytest.mark.full
@@ -65,26 +59,6 @@ def write_tasks(folder):
     return python
 
 
-@contextmanager
-def own_server(engine_python, nightowl):
-    """A vLLM that no attempt started; its URL."""
-    request, port, spec = ServerRequest(MODEL, tuple(ARGUMENTS)), free_port(), EngineSpec()
-    server = Server(
-        server_command(spec, build_of_python(engine_python, "user", nightowl.env), request, port),
-        model=MODEL,
-        port=port,
-        environment=server_environment(spec, "cpu", request, port, nightowl.env),
-        cwd=nightowl.folder,
-        log_path=nightowl.folder / "own-server.log",
-        locks=(),
-    )
-    try:
-        assert any(server.becomes_ready(1) for _ in range(10 * MINUTES))
-        yield Client(f"127.0.0.1:{port}", MODEL).url
-    finally:
-        server.stop()
-
-
 def attempts_of(nightowl, *arguments, **options):
     result = nightowl(*arguments, "--json", timeout=30 * MINUTES, **options)
     assert "attempts" in result.json, result.err
@@ -99,7 +73,8 @@ def healthy(tmp_path_factory, engine_python):
     nightowl = real_nightowl(folder)
     nightowl.env["NIGHTOWL_GSM8K_DIR"] = str(folder / "gsm8k")
     python = write_tasks(folder / "tasks")
-    with own_server(engine_python, nightowl) as url:
+    with RealServer(folder, ARGUMENTS) as server:
+        url = server.url
         write_matrix(folder, {"drift": DRIFT | {"engine": {"kind": "url", "url": url}}})
         first = attempts_of(nightowl, "run")[0]["drift"]
         model = f"model={MODEL},base_url={url}/v1/completions,tokenizer_backend=huggingface"

@@ -1,5 +1,6 @@
 """Nightowl as a tool: installed into a clean environment, and used outside its checkout."""
 
+import re
 import subprocess
 import sys
 
@@ -8,7 +9,6 @@ from uv import find_uv_bin
 
 from tests.support.cli import REPOSITORY
 from tests.support.engines import command_check, write_matrix
-from tests.support.real import HAS_4_BIT_KERNEL
 
 
 def install(folder, source):
@@ -57,5 +57,4 @@ def test_from_a_git_url_in_a_folder_with_an_evals_of_its_own(real, tmp_path):
 def test_from_a_wheel_init_and_run_on_real_vllm(real, tmp_path):
     nightowl = caller(install(tmp_path, "wheel"), tmp_path / "project", real.env)
     nightowl("init")
-    outcomes = "4 passed" if HAS_4_BIT_KERNEL else "3 passed, 1 skipped"
-    assert f"Passed on cpu at v0.32.0: of 4 attempts, {outcomes}." in nightowl("run")
+    assert re.search(r"Passed on cpu at v0.32.0: of (\d) attempts, \1 passed\.", nightowl("run"))

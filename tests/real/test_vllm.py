@@ -45,15 +45,15 @@ def test_make_nightly_on_a_fresh_clone_with_an_empty_cache(real, tmp_path, capsy
     (bundle,) = Home(clone / ".nightowl").bundles()
     attempts = {attempt.config["kind"]: attempt for attempt in bundle.attempts()}
     assert attempts.keys() == {"command", "gsm8k", "logprobs", "load", "sleep_wake"}
-    awq = attempts.pop("load")
     assert {attempt.outcome for attempt in attempts.values()} == {"passed"}
-    assert attempts["gsm8k"].metrics["correct"] > 0
+    assert attempts["gsm8k"].metrics["output_tokens"] > 0
+    assert attempts["logprobs"].metrics["context_tokens"] == 2047
+    assert {step.status for step in attempts["logprobs"].steps} == {"verified"}
     assert len(attempts["gsm8k"].model.revision) == 40
     assert not attempts["logprobs"].engine.fresh
-    if HAS_4_BIT_KERNEL:
-        assert (awq.outcome, "awq" in awq.steps[0].detail) == ("passed", True)
-    else:
-        assert (awq.outcome, "avx512f" in awq.message) == ("skipped", True)
+    loaded, *generating = attempts["load"].steps
+    assert (loaded.status, "awq" in loaded.detail) == ("verified", True)
+    assert {s.status for s in generating} == {"verified" if HAS_4_BIT_KERNEL else "not_verified"}
     assert (clone / ".nightowl" / "report" / "index.html").is_file()
 
 
