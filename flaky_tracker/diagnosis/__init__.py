@@ -5,15 +5,18 @@ its patterns are loaded on first use, so that importing this package costs nothi
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from msgspec.structs import replace
 
 from flaky_tracker.diagnosis.signatures import normalise, sign
 from flaky_tracker.records import Diagnosis
 from nightowl_base.errors import InputError
+
+if TYPE_CHECKING:
+    from flaky_tracker.diagnosis.surroundings import ProgramEnd
 
 RULES_VARIABLE = "NIGHTOWL_RULES"
 
@@ -43,6 +46,18 @@ def diagnose_file(path: Path, *, rules: Sequence[Path] = ()) -> Diagnosis | None
         raise InputError("no such file", path) from None
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}", path) from None
+
+
+def diagnose_output(
+    path: Path, size: int, end: "ProgramEnd", in_a_hurry: Callable[[], bool] = lambda: False
+) -> Diagnosis | None:
+    """The fault in the first `size` bytes that a program printed, given the way that it ended."""
+    from flaky_tracker.diagnosis import logs, reading
+
+    table = logs.rule_table(_rules_files(()))
+    with path.open("rb") as stream:
+        blocks = reading.output_blocks(stream, size)
+        return logs.diagnose_blocks(blocks, table, end=end, in_a_hurry=in_a_hurry)
 
 
 def diagnose_failure(text: str, *, fallback_title: str, rules: Sequence[Path] = ()) -> Diagnosis:

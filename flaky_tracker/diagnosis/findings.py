@@ -36,13 +36,16 @@ ALARMING = re.compile(
     r"(?i)error|exception|fatal|fail(?:ed|ure)\b|abort|crash|\bdied|killed|terminated|panic"
 )
 _DENIED = re.compile(r"(?i)\b(?:no|0|zero|without|never) (?:\w+ ){0,3}(?:error|fail|crash|illegal)")
-_ERROR_LINE = re.compile(
+ERROR_LINE = re.compile(
     r"(?i)(?:\S+: ){0,2}(?:fatal(?: error)?|error(?:\[\w+\])?|panic): \S|thread .* panicked at"
     r"|.*Assertion .* failed|make(?:\[\d+\])?: \*\*\*|=+ .*\b[1-9]\d* (?:failed|errors?)\b"
     r"|.*terminated with exception: |(?-i:FAILED\b|\W*Error: )"
 )
-_EXPECTATION = re.compile(
-    r"(?:AssertionError: )?assert |Failed: DID NOT RAISE|(?:Expected r|R)egex"
+EXPECTATION = re.compile(
+    r"AssertionError\b|assert |KeyError: |Failed: DID NOT RAISE|(?:Expected r|R)egex"
+)
+_BUG = re.compile(
+    r"assert |(?:Assertion|Attribute|Index|Key|Name|NotImplemented|Type|Value|ZeroDivision)Error\b"
 )
 _SETTING = re.compile(r"""\w(?:=|['"]: )[\[({]*(?:['"][^'"]*['"], )*['"][^'"]*$""")
 _STACK_START = re.compile(r"Traceback \(|_{3} (?=\w)")  # Python's heading, or pytest's
@@ -67,6 +70,11 @@ class LogFinding:
         return self.rule.kind
 
 
+def is_a_bug(finding: LogFinding) -> bool:
+    """Whether it is an exception that code brings on itself, as no network or disk does."""
+    return finding.line.raised and _BUG.match(finding.line.text.strip()) is not None
+
+
 def fitting_rule(
     rules: Sequence[Rule], line: Line, sighting: RuleMatch, *, known_error: bool
 ) -> Rule | None:
@@ -87,7 +95,7 @@ def fitting_rule(
         insists = rule.kind in CRASH_KINDS or rule.lowest_level == Level.INFO
         if (survived or (is_prose and not is_error)) and not insists:
             continue
-        if rule.kind in INFRA_KINDS and _EXPECTATION.match(text):
+        if rule.kind in INFRA_KINDS and EXPECTATION.match(text):
             continue
         if _fits(rule, text, stated_error) and _stack_fits(rule, line, sighting):
             return rule
@@ -97,7 +105,7 @@ def fitting_rule(
         return UNKNOWN_EXCEPTION
     if line.summary or (text and line.level == Level.ERROR and not line.text.startswith(" ")):
         return None if line.reported and not line.summary else UNKNOWN_ERROR
-    return UNKNOWN_ERROR if _ERROR_LINE.match(text) else None
+    return UNKNOWN_ERROR if ERROR_LINE.match(text) else None
 
 
 def _fits(rule: Rule, text: str, stated_error: bool) -> bool:

@@ -1,8 +1,9 @@
 """Run a whole log through the rules."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import count
 from pathlib import Path
 
 from flaky_tracker.diagnosis.findings import ALARMING, UNKNOWN_ERROR, LogFinding, describe
@@ -10,8 +11,11 @@ from flaky_tracker.diagnosis.lines import Level, parse_line
 from flaky_tracker.diagnosis.reading import BLOCK_BYTES, DamagedLogError
 from flaky_tracker.diagnosis.scanning import RuleMatch, Window, sightings
 from flaky_tracker.diagnosis.story import RuleTable, Story
+from flaky_tracker.diagnosis.surroundings import ProgramEnd
 from flaky_tracker.records import Diagnosis
 
+# How many lines are parsed before a flood of errors is skimmed: a second's work, and 3 s a GB.
+_LINES_AT_FIRST, _LINES_PER_BLOCK = 10_000, 8
 _TAIL_LINES, _TAIL_CHARACTERS = 40, 16 * 1024
 _NO_MESSAGE = re.compile(r'\s*(?:at |File "|Traceback \(|[\W_]*$)|\S+:\d+: (?:in )?\w+$')
 _COMPLAINT = re.compile(r"(?i)expected|assert|mismatch|cannot|could not|not found|denied")
@@ -45,17 +49,27 @@ def text_blocks(text: str) -> Iterator[bytes]:
 
 
 def diagnose_blocks(
-    blocks: Iterable[bytes], table: RuleTable, *, known_error: bool = False
+    blocks: Iterable[bytes],
+    table: RuleTable,
+    *,
+    known_error: bool = False,
+    end: ProgramEnd = "exit",
+    in_a_hurry: Callable[[], bool] = lambda: False,
 ) -> Diagnosis | None:
     story = Story(table, known_error=known_error)
+    allowances = count(_LINES_AT_FIRST, _LINES_PER_BLOCK)
+
+    def skims() -> bool:
+        return story.lines_parsed > next(allowances) or in_a_hurry()
+
     try:
-        for sighting in sightings(blocks, table.matcher):
+        for sighting in sightings(blocks, table.matcher, skims):
             story.read(sighting)
     except DamagedLogError:
         # A killed job leaves half a file. A fault in it stands; the lack of one proves nothing.
         if story.diagnosis() is None:
             raise
-    return story.diagnosis()
+    return story.diagnosis(end)
 
 
 def diagnose_last_words(text: str) -> Diagnosis | None:

@@ -43,6 +43,17 @@ def read_blocks(stream: BinaryIO, name: Path | str) -> Iterator[bytes]:
     for mark, cause in _NOT_TEXT.items():
         if head.startswith(mark):
             raise InputError(cause, name)
+    yield from _as_utf8(head, blocks)
+
+
+def output_blocks(stream: BinaryIO, size: int) -> Iterator[bytes]:
+    """The first `size` bytes of what a program printed, which is never taken for an archive."""
+    sizes = (min(BLOCK_BYTES, size - start) for start in range(0, size, BLOCK_BYTES))
+    blocks = map(stream.read, sizes)
+    return _as_utf8(next(blocks, b""), blocks)
+
+
+def _as_utf8(head: bytes, blocks: Iterator[bytes]) -> Iterator[bytes]:
     encoding = sniff_encoding(head)
     blocks = chain([head], blocks)
     if encoding != "utf-8":

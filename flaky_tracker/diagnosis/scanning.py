@@ -1,7 +1,7 @@
 """Find the few lines worth reading, in one pass of a multi-pattern matcher."""
 
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from operator import itemgetter
 
@@ -25,25 +25,32 @@ class Matcher:
             for phrase in phrases:
                 owners.setdefault(phrase.encode().lower(), set()).add(index)
         self._owners = [frozenset(indexes) for indexes in owners.values()]
-        self._database = hyperscan.Database()
-        self._database.compile(
-            expressions=list(owners),
-            ids=list(range(len(owners))),
-            flags=hyperscan.HS_FLAG_CASELESS,
-            literal=True,
-        )
+        self._phrases = list(owners)
+        self._databases: dict[bool, hyperscan.Database] = {}
         self._of_thread = threading.local()
 
-    def find(self, content: memoryview) -> list[tuple[int, frozenset[int]]]:
+    def _prepared(self, once_each: bool) -> tuple[hyperscan.Database, hyperscan.Scratch]:
+        if once_each not in self._databases:
+            flags = hyperscan.HS_FLAG_CASELESS | (hyperscan.HS_FLAG_SINGLEMATCH * once_each)
+            ids, database = list(range(len(self._phrases))), hyperscan.Database()
+            database.compile(expressions=self._phrases, ids=ids, flags=flags, literal=True)
+            self._databases.setdefault(once_each, database)
+        database, scratches = self._databases[once_each], vars(self._of_thread)
+        if (name := str(once_each)) not in scratches:
+            scratches[name] = hyperscan.Scratch(database)
+        return database, scratches[name]
+
+    def find(
+        self, content: memoryview, once_each: bool = False
+    ) -> list[tuple[int, frozenset[int]]]:
         """The end of each match, in order, with the indexes of the lists that hold its phrase."""
-        if not hasattr(self._of_thread, "scratch"):
-            self._of_thread.scratch = hyperscan.Scratch(self._database)
+        database, scratch = self._prepared(once_each)
         found: list[tuple[int, frozenset[int]]] = []
         owners = self._owners
-        self._database.scan(  # type: ignore[type-var]  # it takes any buffer
+        database.scan(  # type: ignore[type-var]  # it takes any buffer
             content,
             lambda phrase, _start, end, _flags, _context: found.append((end, owners[phrase])),
-            scratch=self._of_thread.scratch,
+            scratch=scratch,
         )
         found.sort(key=itemgetter(0))
         return found
@@ -118,11 +125,15 @@ class RuleMatch:
         return [line.raw for line in islice(self.following(), count)]
 
 
-def sightings(blocks: Iterable[bytes], matcher: Matcher) -> Iterator[RuleMatch]:
+def sightings(
+    blocks: Iterable[bytes], matcher: Matcher, skims: Callable[[], bool] = lambda: False
+) -> Iterator[RuleMatch]:
+    """`skims` is asked before each window but the last: may each phrase be reported just once?"""
     for window in _windows(blocks):
+        once_each = window.end < len(window.content) and skims()
         content, start, end, matched = window.content, 0, window.start, frozenset[int]()
         offset = max(0, window.start - LONGEST_PHRASE)
-        for match_end, indexes in matcher.find(memoryview(content)[offset : window.end]):
+        for match_end, indexes in matcher.find(memoryview(content)[offset : window.end], once_each):
             position = offset + match_end - 1
             if position < end:
                 if matched:  # else the previous window has reported it

@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from flaky_tracker.diagnosis.device_rules import DEVICE_RULES, KV_CACHE_TOO_SMALL
-from flaky_tracker.diagnosis.download_rules import is_more_precise
 from flaky_tracker.diagnosis.findings import (
     ALARM_PHRASES,
     CARRIES_ON,
     CRASH_KINDS,
+    EXPECTATION,
+    UNKNOWN_ERROR,
     UNKNOWN_EXCEPTION,
     LogFinding,
     describe,
@@ -19,14 +20,15 @@ from flaky_tracker.diagnosis.host_rules import (
     CONSEQUENCES,
     ENGINE_DEATH,
     HOST_RULES,
-    RELAYED_EXCEPTION,
 )
 from flaky_tracker.diagnosis.kernels import REPORT_LINES, REPORT_PHRASES, blamed_kernel
 from flaky_tracker.diagnosis.lines import Level, Line, parse_line, plainly_harmless
 from flaky_tracker.diagnosis.ranking import NAMED, RETRIED_KINDS, choose_cause
-from flaky_tracker.diagnosis.rule import HARMLESS, Rule, Weight
+from flaky_tracker.diagnosis.rule import HARMLESS, Rule
 from flaky_tracker.diagnosis.scanning import Matcher, RuleMatch
-from flaky_tracker.records import Diagnosis
+from flaky_tracker.diagnosis.shortlist import Shortlist
+from flaky_tracker.diagnosis.surroundings import ProgramEnd, was_overcome
+from flaky_tracker.records import INFRA_KINDS, Diagnosis
 
 _KERNEL_KINDS = frozenset({"illegal_memory_access", "device_assert", "device_error"})
 _START_UP_KINDS = RETRIED_KINDS | {"import_error", "disk_full", "timeout"}
@@ -41,10 +43,6 @@ _WENT_WRONG = re.compile(r"(?i)error|exception|fail|could not|cannot|unable")
 _OWN_EXCEPTION = re.compile(r"(?!KeyboardInterrupt|SystemExit)(?:\w+\.)*[A-Z]\w+(?:: |$)")
 _ALL_PASSED = re.compile(rb"\d+ passed(?:, \d+ (?:skip|desel|x|warn|rerun)\w*)* in \d")
 
-# A story keeps one finding for each weight and kind, so its memory is bounded.
-_EXCEPTION, _ERROR_LINE = (Weight.EXCEPTION, "unknown"), (Weight.ERROR_LINE, "unknown")
-_DEATH = (Weight.CONSEQUENCE, "engine")
-
 
 class Story:
     """Takes a log's sightings one by one; `diagnosis` then names the cause."""
@@ -52,27 +50,27 @@ class Story:
     def __init__(self, table: "RuleTable", *, known_error: bool = False) -> None:
         self._table = table
         self._known_error = known_error
-        self._findings: dict[tuple[Weight, str], LogFinding] = {}
-        self._open_exception: LogFinding | None = None  # its chain may yet name a known fault
-        self._exception_was_fatal = False  # then later ones are its aftermath
+        self._shortlist = Shortlist()
+        self.lines_parsed = 0
         self._chain = 0
-        self._explained_chain = -1
         self._last_raised = -_MESSAGE_LINES
         self._chained = False
+        self._in_assertion = False  # the last exception was one
+        self._in_thread = False  # the current traceback ended a thread, and not the program
         self._excuse: str | None = None  # the line that introduced the current traceback
         self._session_start = 0
         self._stopping = False
         self._on_cpu = False
-        self._crashed = False
         self._kernel: str | None = None
 
     def read(self, sighting: RuleMatch) -> None:
         matched = sighting.matched
-        if self._crashed:  # nothing later can outrank it, but its kernel may yet be named
+        if self._shortlist.crashed:  # its kernel may yet be named
             if _KERNEL_REPORT in matched:
                 self._kernel_report(sighting)
             return
         if not matched.isdisjoint(_EVENT_INDEXES):
+            self.lines_parsed += 1
             for index in matched & _EVENT_INDEXES:
                 _EVENTS[index][0](self, sighting)
             if matched <= _EVENT_INDEXES:
@@ -80,6 +78,7 @@ class Story:
         raw = sighting.raw
         if matched.isdisjoint(self._table.in_quiet_lines) and plainly_harmless(raw):
             return
+        self.lines_parsed += 1
         line = parse_line(raw)
         rules = self._table.rules_at(matched)
         rule = fitting_rule(rules, line, sighting, known_error=self._known_error)
@@ -89,9 +88,9 @@ class Story:
         if rule.weight in NAMED or matched.isdisjoint(_TRACEBACK_FRAMING):
             self._weigh(rule, line, sighting)
 
-    def diagnosis(self) -> Diagnosis | None:
+    def diagnosis(self, end: ProgramEnd = "exit") -> Diagnosis | None:
         self._close_chain()
-        cause = choose_cause(sorted(self._findings.values(), key=lambda found: found.number))
+        cause = choose_cause(self._shortlist.in_order(), end)
         if cause is None:
             return None
         return describe(cause, self._kernel if cause.kind in _KERNEL_KINDS else None)
@@ -103,46 +102,29 @@ class Story:
             self._close_chain()
         if raised:
             self._chained, self._last_raised = False, number
+            self._in_assertion = EXPECTATION.match(line.text.strip()) is not None
         if rule.kind not in CRASH_KINDS and self._was_survived(line, sighting, in_message):
             return
         if self._on_cpu and rule.title == KV_CACHE_TOO_SMALL:
             rule = replace(rule, kind="host_out_of_memory")
         finding = LogFinding(rule, line, sighting, number, self._chain)
-        if rule is RELAYED_EXCEPTION:
-            self._open_exception = None if _EXCEPTION in self._findings else finding
-        elif rule.weight is Weight.EXCEPTION:
-            if self._chain != self._explained_chain:
-                self._open_exception = finding
-        elif rule.weight is Weight.ERROR_LINE:
-            self._keep_error_line(finding, in_message)
-        elif rule is ENGINE_DEATH:
-            # vLLM announces a death above the traceback of its cause; the wrappers come below.
-            self._close_chain()
-            if raised or "died" in line.text:
-                self._exception_was_fatal = _EXCEPTION in self._findings
-            self._findings.setdefault(_DEATH, finding)
-        else:
-            first = self._findings.setdefault((rule.weight, rule.kind), finding)
-            if first.chain == self._chain and is_more_precise(rule, first.rule):
-                self._findings[rule.weight, rule.kind] = finding
-            if rule.weight is not Weight.CONSEQUENCE:
-                self._open_exception, self._explained_chain = None, self._chain
-                self._crashed = rule.weight is Weight.SPECIFIC and rule.kind in CRASH_KINDS
+        if rule.kind in INFRA_KINDS and self._is_no_cause(finding, in_message):
+            if not raised and line.level < Level.ERROR:
+                return
+            finding.rule = UNKNOWN_EXCEPTION if raised else UNKNOWN_ERROR
+        self._shortlist.add(finding, in_message)
+        self._chain += rule is ENGINE_DEATH
 
-    def _keep_error_line(self, finding: LogFinding, in_message: bool) -> None:
-        """The last one, unless it only sums up or follows from the one before."""
-        sums_up = re.search(r"(?i)^(?:=|make|FAILED)|\bexit(?:ed)?\b", finding.line.text)
-        follows = sums_up or in_message or _DEATH in self._findings
-        if _ERROR_LINE not in self._findings or not follows:
-            self._findings[_ERROR_LINE] = finding
+    def _is_no_cause(self, infra: LogFinding, in_message: bool) -> bool:
+        """Whether it is a value that a test compared, ended only a thread, or was got over."""
+        line = infra.line
+        if self._in_assertion and not line.raised and (in_message or line.reported):
+            return True
+        in_thread = line.raised and self._in_thread and infra.kind not in CRASH_KINDS
+        return in_thread or was_overcome(infra)
 
     def _close_chain(self) -> None:
-        """Keep the last unknown exception, but none after the one that killed the engine."""
-        settled = self._exception_was_fatal and _EXCEPTION in self._findings
-        if self._open_exception and not settled:
-            self._findings[_EXCEPTION] = self._open_exception
-            self._exception_was_fatal = _DEATH in self._findings
-        self._open_exception = None
+        self._shortlist.close_chain()
         self._chain += 1
 
     def _was_survived(self, line: Line, sighting: RuleMatch, in_message: bool) -> bool:
@@ -159,23 +141,15 @@ class Story:
             survived = survived or goes_on or _NEVER_FATAL.search(self._excuse) is not None
             self._excuse = None
         if survived:
-            self._forget(lambda found: found.chain == self._chain)
+            self._shortlist.forget(lambda found: found.chain == self._chain)
         return survived
-
-    def _forget(self, is_over: Callable[[LogFinding], bool]) -> None:
-        if self._open_exception and is_over(self._open_exception):
-            self._open_exception = None
-        self._findings = {
-            key: found
-            for key, found in self._findings.items()
-            if found.kind in CRASH_KINDS or not is_over(found)
-        }
 
     def _traceback(self, sighting: RuleMatch) -> None:
         if plainly_harmless(sighting.raw):
             return
         if not self._chained:
             above = b"".join(sighting.before(1)).decode(errors="replace")
+            self._in_thread = "Exception in thread" in above
             tolerated = CARRIES_ON.search(above) and _WENT_WRONG.search(above)
             self._excuse = above if tolerated or _NEVER_FATAL.search(above) else None
         # An exception class may have any name, and then the matcher does not find its line.
@@ -195,12 +169,10 @@ class Story:
     def _serving(self, _: RuleMatch) -> None:
         """The engine is at work, so whatever had troubled its start was overcome."""
         self._stopping = False
-        if not self._findings and not self._open_exception:
-            return
-        restarted = any(found.kind in RETRIED_KINDS for found in self._findings.values())
-        if restarted or _DEATH not in self._findings:
+        restarted = any(found.kind in RETRIED_KINDS for found in self._shortlist.in_order())
+        if restarted or not self._shortlist.death:
             overcome = _START_UP_KINDS | {"unknown"}
-            self._forget(lambda found: found.kind in overcome and not found.line.reported)
+            self._shortlist.forget(lambda found: found.kind in overcome and not found.line.reported)
 
     def _finished(self, sighting: RuleMatch) -> None:
         self._serving(sighting)
@@ -216,10 +188,10 @@ class Story:
         """Tests provoke errors on purpose; if all of them passed, those were expected."""
         summary = parse_line(sighting.raw).text.strip("= ").encode()
         if _ALL_PASSED.match(summary):
-            death = self._findings.get(_DEATH)
+            death = self._shortlist.death
             # An engine can die in the middle of an evaluation that still passes.
             if not (death and "EngineCore encountered a fatal" in death.line.text):
-                self._forget(lambda found: found.number > self._session_start)
+                self._shortlist.forget(lambda found: found.number > self._session_start)
         if re.match(rb"\d+ \w+.* in \d", summary):
             self._session_start = sighting.line_number
 

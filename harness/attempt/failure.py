@@ -1,15 +1,14 @@
 """From the way an attempt ended to its outcome and its diagnosis."""
 
 import errno
-import io
 import signal
 from dataclasses import dataclass
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from evals.client import RequestError
-from flaky_tracker.diagnosis import diagnose_file, diagnose_stream, diagnose_text, known_fault
+from flaky_tracker.diagnosis import diagnose_output, diagnose_text, known_fault
 from flaky_tracker.records import INFRA_KINDS, Diagnosis, Outcome
 from harness.checks.context import (
     CheckFailedError,
@@ -18,9 +17,15 @@ from harness.checks.context import (
     ProcessFailedError,
 )
 from harness.engine.server import EngineDiedError
+from harness.process.signals import a_signal_waits
 from nightowl_base.errors import InfraError, InputError
 
+if TYPE_CHECKING:
+    from flaky_tracker.diagnosis.surroundings import ProgramEnd
+
 _SEGFAULTS = (-signal.SIGSEGV, 128 + signal.SIGSEGV)  # the second is how a shell reports it
+# Not SIGBUS, which is what a full /dev/shm sends.
+_FATAL_SIGNALS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGKILL, signal.SIGILL, signal.SIGFPE)
 
 
 class TimedOutError(Exception):
@@ -65,13 +70,14 @@ def judge(error: Exception, evidence: Evidence) -> Ending:
 
 def _diagnose_breakdown(error: Exception, evidence: Evidence) -> Diagnosis:
     """A specific fault in the log, else one that Nightowl saw, else the log's last error."""
-    logged = _diagnose_logs(evidence)
+    end = _program_end(error)
+    logged = _diagnose_logs(evidence, end)
     if logged and logged.kind != "unknown":
         return logged
     title = getattr(error, "title", str(error))
     if getattr(error, "status", None) in _SEGFAULTS:
         return diagnose_text("Segmentation fault") or known_fault("segfault", title)
-    if isinstance(error, TimedOutError) or getattr(error, "timed_out", False):
+    if end == "hang":
         return known_fault("timeout", title)
     # A server that someone else started has no log here, but may relay its fault.
     relayed = diagnose_text(str(error)) if isinstance(error, RequestError) else None
@@ -80,21 +86,27 @@ def _diagnose_breakdown(error: Exception, evidence: Evidence) -> Diagnosis:
     return logged or known_fault("unknown", title)
 
 
-def _diagnose_logs(evidence: Evidence) -> Diagnosis | None:
+def _program_end(error: Exception) -> "ProgramEnd":
+    if isinstance(error, TimedOutError) or getattr(error, "timed_out", False):
+        return "hang"
+    if isinstance(error, RequestError):
+        return "serving"
+    status = getattr(error, "status", None) or 0
+    return "signal" if -status in _FATAL_SIGNALS or status - 128 in _FATAL_SIGNALS else "exit"
+
+
+def _diagnose_logs(evidence: Evidence, end: "ProgramEnd" = "exit") -> Diagnosis | None:
     names = (name for name, path in evidence.logs.items() if path.suffix == ".log")
-    found = filter(None, (diagnose_log(evidence, name) for name in names))
-    return min(found, key=lambda diagnosis: diagnosis.kind == "unknown", default=None)
+    found = filter(None, (diagnose_log(evidence, name, end) for name in names))
+    # A fault of the product in one log outranks the surroundings in another.
+    return min(found, key=lambda x: (x.kind == "unknown", x.kind in INFRA_KINDS), default=None)
 
 
-def diagnose_log(evidence: Evidence, name: str) -> Diagnosis | None:
+def diagnose_log(evidence: Evidence, name: str, end: "ProgramEnd" = "exit") -> Diagnosis | None:
     """The fault in as much of that log as is evidence."""
     path = evidence.logs[name]
-    found = _diagnose_log(path, evidence.log_ends.get(name)) if path.exists() else None
+    if not path.exists():
+        return None
+    size = evidence.log_ends.get(name, path.stat().st_size)
+    found = diagnose_output(path, size, end, a_signal_waits)
     return found and replace(found, log=name)
-
-
-def _diagnose_log(path: Path, end: int | None) -> Diagnosis | None:
-    if end is None or end == path.stat().st_size:
-        return diagnose_file(path)
-    with path.open("rb") as log:
-        return diagnose_stream(io.BytesIO(log.read(end)), str(path))

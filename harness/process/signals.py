@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_put_off: list[int] = []
 
 
 def on_ending_signals(handler: Callable[[int, Any], object]) -> dict[int, Any]:
@@ -21,12 +22,18 @@ def uninterrupted() -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    received: list[int] = []
-    handlers = on_ending_signals(lambda number, frame: received.append(number))
+    handlers = on_ending_signals(lambda number, frame: _put_off.append(number))
     try:
         yield
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
-        if received:
-            signal.raise_signal(received[0])
+        if _put_off:
+            first = _put_off[0]
+            _put_off.clear()
+            signal.raise_signal(first)
+
+
+def a_signal_waits() -> bool:
+    """Whether `uninterrupted` is holding one back, so that its block should hurry."""
+    return bool(_put_off)
