@@ -110,16 +110,17 @@ checks:
     description: >-
       Has run out of memory on L4 while profiling the vision encoder, so it must not be text-only.
     kind: load
-    model: mattbucci/gemma-4-26B-AWQ
+    model: vllm/gemma-4-26B-AWQ
     quantization: awq
-    server_args: --dtype float16 --max-model-len 128 --enforce-eager
+    # vLLM's test has 8,192 batched tokens, for which it profiles three videos, and not one.
+    server_args: --dtype float16 --max-model-len 128 --max-num-batched-tokens 8192 --enforce-eager
     lanes: [l4, a100, mi300]
 
   awq-gemma-compressed: &gemma-compressed
     kind: load
     model: cyankiwi/gemma-4-26B-A4B-it-AWQ-4bit
     quantization: compressed-tensors
-    server_args: --dtype bfloat16 --max-model-len 128 --enforce-eager
+    server_args: --dtype bfloat16 --max-model-len 128 --max-num-batched-tokens 8192 --enforce-eager
     lanes: [l4, a100, mi300]
 
   awq-gemma-compressed-22gib:
@@ -155,6 +156,7 @@ checks:
     server_args: >-
       --dtype float16 --max-model-len 64 --gpu-memory-utilization 0.5 --max-num-seqs 4
       --enforce-eager --language-model-only --attention-backend TRITON_ATTN
+    min_memory_gib: 19.5  # half of it must hold 7.8 GiB of weights, and the profiling run
     lanes: [wsl-rocm]
 
   mrope:

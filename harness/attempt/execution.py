@@ -137,7 +137,7 @@ class Execution:
                 self._holdings.ballast = cap.hold(
                     job.vendor, lease, python, context.environment, log
                 )
-        return cap.scale(request, job.vendor, lease)
+        return cap.scale(request, job.vendor, lease, build)
 
     def _start_server(
         self, request: ServerRequest, base: Mapping[str, str], forks: FindForkServer | None

@@ -46,8 +46,14 @@ def recorded_environment(used: Mapping[str, str], inherited: Mapping[str, str]) 
     return {
         printable(name): printable(value)
         for name, value in sorted(used.items())
-        if name.startswith(_RECORDED_PREFIXES) or inherited.get(name) != value
+        if name.startswith(_RECORDED_PREFIXES) or not _is_inherited(name, value, inherited)
     }
+
+
+def _is_inherited(name: str, value: str, inherited: Mapping[str, str]) -> bool:
+    """PATH may end in the engine's own folder, which differs from one build to the next."""
+    forms = (value, value.rpartition(os.pathsep)[0]) if name == "PATH" else (value,)
+    return inherited.get(name) in forms
 
 
 def inherited_environment() -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Run one job, and record the attempt."""
 
+import math
 import time
 import traceback
 from datetime import datetime
@@ -19,6 +20,7 @@ from harness.attempt.worker import Worker
 from harness.checks.context import CheckFailedError, Context, Evidence, NotApplicableError
 from harness.engine.build import commit_of
 from harness.engine.models import model_identity
+from harness.hardware.host import GIB
 from harness.matrix.job import Job
 from harness.process.progress import Event
 from harness.process.signals import uninterrupted
@@ -38,12 +40,13 @@ def run_attempt(job: Job, worker: Worker, attempt_id: str | None = None) -> Atte
     started_at, started = now(), time.monotonic()
     # A server gets the engine's variables when it starts. Without one, the engine's Python does.
     engines_own = job.engine.env if prepared.build and not job.server else {}
+    environment = {**worker.environment, **job.environment, **engines_own, **job.check.env}
     context = Context(
         name=job.name,
         lane=job.lane,
         vendor=job.vendor,
         folder=job.folder,
-        environment={**worker.environment, **job.environment, **engines_own, **job.check.env},
+        environment=prepared.build.with_tools(environment) if prepared.build else environment,
         log_folder=worker.bundle.log_folder(attempt_id),
         evidence=Evidence(notes=list(prepared.inputs.notes)),
         progress=lambda done, total: worker.report(Event(job.label, "running", done, total)),
@@ -72,7 +75,7 @@ def run_attempt(job: Job, worker: Worker, attempt_id: str | None = None) -> Atte
 
 def _execute(job: Job, prepared: Prepared, execution: Execution, worker: Worker) -> str | Exception:
     """The evidence of a pass, or what ended the attempt otherwise."""
-    if reason := job.skip or _lacking_instructions(job, worker):
+    if reason := job.skip or _lacking_instructions(job, worker) or _lacking_memory(job, worker):
         return NotApplicableError(reason)
     try:
         return prepared.obstacle or execution.run()
@@ -87,6 +90,13 @@ def _lacking_instructions(job: Job, worker: Worker) -> str | None:
     needed = job.check.instruction_sets if job.vendor == "cpu" else []
     lacking = ", ".join(name for name in needed if name not in worker.host.instruction_sets)
     return f"it needs a processor with {lacking}, which this host lacks" if lacking else None
+
+
+def _lacking_memory(job: Job, worker: Worker) -> str | None:
+    sizes = [device.total_memory_bytes for device in worker.host.devices]
+    gib = max((size or math.inf for size in sizes), default=math.inf) / GIB
+    needed = job.check.min_memory_gib or 0
+    return f"it needs a device of {needed:g} GiB, and this has {gib:.1f}" if gib < needed else None
 
 
 def _wind_up(job: Job, result: str | Exception, worker: Worker, context: Context) -> Ending:

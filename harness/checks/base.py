@@ -42,7 +42,7 @@ class Check(BaseModel):
     # Keys that say when and where a check runs. Changing one does not start a new history.
     SCHEDULING_KEYS: ClassVar[frozenset[str]] = frozenset(
         {"lanes", "description", "tags", "on_request", "skip", "repeat", "timeout_seconds"}
-        | {"engine", "fresh_engine", "instruction_sets"}
+        | {"engine", "fresh_engine", "instruction_sets", "min_memory_gib"}
     )
     # For kinds whose subject is the start-up, or that leave a server in another state.
     WANTS_FRESH_ENGINE: ClassVar[bool] = False
@@ -59,6 +59,8 @@ class Check(BaseModel):
     devices: int | None = Field(default=None, ge=0)
     env: Environment = {}
     engine: EngineSpec | None = None
+    # A host whose devices are smaller skips it.
+    min_memory_gib: float | None = Field(default=None, gt=0, allow_inf_nan=False)
 
     @classmethod
     def read_files(cls, entry: dict[str, Any], matrix: YamlFile, keys: Keys) -> list["Variant"]:

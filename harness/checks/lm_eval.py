@@ -79,12 +79,15 @@ class LmEvalCheck(ConfigCheck):
 
     def server(self, vendor: str) -> ServerRequest:
         config = self.config
-        return ServerRequest(
+        request = ServerRequest(
             config.model_name,
             (*config.server_arguments(on_rocm=vendor == "amd"), *self.server_args),
             config.env_vars | self.env,
             config.startup_max_wait_seconds,
         ).with_users_arguments([*config.server_args, *self.server_args])
+        # vLLM's runner samples without the model's own defaults, and takes any stop strings.
+        request = request.with_vllm_options("--generation-config", "vllm")
+        return request.with_vllm_variables(VLLM_MAX_STOP_STRINGS="64")
 
     def run(self, context: Context) -> str:
         self.record_unknown_keys(context)

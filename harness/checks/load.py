@@ -103,8 +103,8 @@ class LoadCheck(ModelCheck):
         method, kernel = facts.quantization, facts.kernel
         step, title = "quantized path", f"the engine did not load the model as {wanted}"
         if method is None:
-            detail = "its log does not say which method it used; vLLM does at level INFO"
-            context.evidence.fail(step, "weight_loading", title, detail)
+            context.evidence.not_verified(step, "the engine's log does not name its method")
+            return "loaded"
         # vLLM names AWQ by its kernel: awq, awq_marlin, auto_awq.
         if wanted.casefold().replace("_", "-") not in method.casefold().replace("_", "-"):
             context.evidence.fail(step, "weight_loading", title, f"it used {method}")
@@ -116,7 +116,13 @@ class LoadCheck(ModelCheck):
         wanted = option_value(self.server_args, "--attention-backend")
         if wanted is None:
             return
-        detail = f"the engine's log names {', '.join(facts.attention_backends) or 'none'}"
+        if not facts.attention_backends:
+            reason = (
+                "the engine's log names none; vLLM 0.35 does at VLLM_LOGGING_LEVEL=DEBUG"
+            )
+            context.evidence.not_verified("attention back end", reason)
+            return
+        detail = f"the engine's log names {', '.join(facts.attention_backends)}"
         if wanted.upper() not in facts.attention_backends:
             title = f"the engine did not use the attention back end {wanted}"
             context.evidence.fail("attention back end", "platform_detection", title, detail)

@@ -1,6 +1,7 @@
 """`kind: pytest`: the engine's own tests, in its checkout and its environment."""
 
 import re
+import sysconfig
 from collections import Counter
 from pathlib import Path
 from typing import Literal
@@ -18,8 +19,14 @@ from nightowl_base.secrets import Masker
 from nightowl_base.textfile import write_atomically
 from nightowl_base.wording import counted
 
-_USAGE_ERROR, _NO_TESTS = 4, 5  # of pytest's exit statuses
+_NOT_COLLECTED, _USAGE_ERROR, _NO_TESTS = 2, 4, 5  # of pytest's exit statuses
 _NOT_FOUND = re.compile(r"^ERROR: (file or directory )?not found", re.MULTILINE)
+# A file of the tests imports another project. What vLLM itself cannot import is a finding.
+_TESTS_LACK = re.compile(
+    r"^((?:tests/\S+|conftest)\.py):\d+: in <module>\n(?: .*\n)*"
+    r"E +ModuleNotFoundError: No module named '(?!(?:vllm|tests)['.])([\w.]+)'",
+    re.MULTILINE,
+)
 
 
 class PytestCheck(Check):
@@ -34,15 +41,23 @@ class PytestCheck(Check):
         runner = [str(context.engine_python), str(in_engine.FOLDER / "run_pytest.py")]
         options = ["-p", "no:cacheprovider", f"--nightowl-record={recording}"]
         context.evidence.command = [*runner, *options, *self.tests]
+        variables = context.environment | {"NIGHTOWL_LENT_PACKAGES": sysconfig.get_path("purelib")}
         try:
-            status = context.run_process(context.evidence.command, "output.log", cwd=checkout)
+            status = context.run_process(
+                context.evidence.command, "output.log", environment=variables, cwd=checkout
+            )
         finally:  # a time-out keeps the cases that had finished
             context.evidence.cases = _cases(recording, Masker(context.environment, self.tests))
         counts = Counter(case.outcome for case in context.evidence.cases)
         context.evidence.measure(**{f"cases_{outcome}": n for outcome, n in counts.items()})
         tally = ", ".join(f"{count} {outcome}" for outcome, count in sorted(counts.items()))
         result = f"of {counted(counts.total(), 'case')}, {tally}" if counts else "no case ran"
-        log = context.evidence.logs["output"].read_text(errors="replace") if not counts else ""
+        ran = counts and status not in (_NOT_COLLECTED, _USAGE_ERROR)
+        log = context.evidence.logs["output"].read_text(errors="replace") if not ran else ""
+        if lacking := _TESTS_LACK.search(log):
+            context.evidence.cases = ()
+            cause = f"{context.engine_python} has no {lacking[2]}, which {lacking[1]} imports"
+            raise InfraError(f"{cause}; install the engine's test requirements")
         if "No module named 'pytest'" in log:
             raise InfraError(
                 f"{context.engine_python} has no pytest; install the engine's test requirements"

@@ -1,6 +1,7 @@
 """An installed vLLM: how to start it, and which version and commit it is."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -23,6 +24,14 @@ class Build:
     version: str | None
     commit: str
     facts: dict[str, str] = field(default_factory=dict)
+    takes_all_memory: bool = False  # by default, as vLLM 0.35 does where its cache can grow
+
+    def with_tools(self, environment: Mapping[str, str]) -> dict[str, str]:
+        """The environment with its programs last on PATH. vLLM compiles kernels with its ninja."""
+        path = environment.get("PATH", os.defpath).split(os.pathsep)
+        if self.python and str(self.python.parent) not in path:
+            return {**environment, "PATH": os.pathsep.join([*path, str(self.python.parent)])}
+        return dict(environment)
 
     def is_of(self, commit_names: Sequence[str]) -> bool:
         """A build reports the beginning of its hash or, if it is a release, its tag."""
@@ -55,6 +64,7 @@ def build_of_python(python: Path, source: str, environment: Mapping[str, str]) -
         version=found["version"],
         commit=commit_of(found["version"], found["commit_id"]),
         facts=found["packages"],
+        takes_all_memory=found["takes_all_memory"],
     )
 
 

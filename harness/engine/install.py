@@ -48,7 +48,8 @@ def install_engine(
 def _folder(vendor: str, source: str, reference: str = sources.VLLM_VERSION) -> Path:
     python = f"py{sys.version_info.major}.{sys.version_info.minor}"
     name = f"vllm-{reference[:12]}-{vendor}-{source}-{python}-{platform.machine()}"
-    return cache_folder() / "engines" / name
+    # An NVIDIA engine without the suffix may hold the CPU's torch, and has no kernels.
+    return cache_folder() / "engines" / (f"{name}-2" if vendor == "nvidia" else name)
 
 
 def _cpu_source(wanted: str) -> str:

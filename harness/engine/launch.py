@@ -22,7 +22,7 @@ class ServerRequest:
     arguments: tuple[str, ...] = ()
     environment: Mapping[str, str] = field(default_factory=dict)
     startup_seconds: float = 1200
-    # The names of those options that Nightowl added for vLLM. No other engine gets them.
+    # The names of the options and variables that Nightowl added for vLLM alone.
     for_vllm: frozenset[str] = field(default=frozenset(), compare=False)
 
     def with_vllm_options(self, *words: str) -> "ServerRequest":
@@ -35,6 +35,12 @@ class ServerRequest:
             for_vllm=self.for_vllm | {_name_of(option) for option in added},
         )
 
+    def with_vllm_variables(self, **variables: str) -> "ServerRequest":
+        """The request with these variables added for vLLM alone, less those that it sets itself."""
+        added = variables.keys() - self.environment.keys()
+        environment = {**variables, **self.environment}
+        return replace(self, environment=environment, for_vllm=self.for_vllm | added)
+
     def with_users_arguments(self, own: Sequence[str]) -> "ServerRequest":
         """The same request, in which every option that is not among `own` is for vLLM alone."""
         names = {_name_of(option) for option in _options(self.arguments)}
@@ -44,7 +50,8 @@ class ServerRequest:
         """What that engine is asked for."""
         if dialect_of(spec).takes_vllm_options:
             return self
-        return replace(self, arguments=self.users_arguments)
+        variables = {k: v for k, v in self.environment.items() if k not in self.for_vllm}
+        return replace(self, arguments=self.users_arguments, environment=variables)
 
     @property
     def users_arguments(self) -> tuple[str, ...]:

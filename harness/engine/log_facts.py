@@ -6,10 +6,20 @@ from pathlib import Path
 
 _QUANTIZATION = re.compile(r"Initializing a .{0,40}engine .*?\bquantization=([\w.-]+)")
 _KERNEL = re.compile(r"Using (\w+Kernel) for \w+")
+# Other layers, such as a mixture of experts, have lines that begin alike.
 _ATTENTION = re.compile(
-    r"Using (?:AttentionBackendEnum\.)?(\w+) (?:attention )?backend(?! for ViT)"
+    r"Using (?:AttentionBackendEnum\.)?([A-Z][A-Z\d_]+) (?:attention )?backend"
+    r"(?:\.| out of potential| \(selected via)"
 )
 _HEADROOM = re.compile(r"Available KV cache memory: (-?\d+(?:\.\d+)?) GiB")
+
+# Each fact's pattern, for `doctor --source`.
+PATTERNS = {
+    "the method of quantization": _QUANTIZATION,
+    "the quantized kernel": _KERNEL,
+    "the attention back end": _ATTENTION,
+    "the memory left for the cache": _HEADROOM,
+}
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from harness.engine.build import Build
 from harness.engine.launch import ServerRequest, option_value
-from harness.engine.vllm_dialect import MEMORY_SHARE
+from harness.engine.vllm_dialect import FIXED_CACHE_OPTIONS, MEMORY_SHARE
 from harness.hardware.ballast import DEFAULT_UTILIZATION, Ballast, capped_utilization, exceeds_cap
 from harness.hardware.host import GIB
 from harness.hardware.leases import Lease
@@ -28,8 +29,13 @@ class MemoryCap:
             "sizes itself by the device's total memory still sees all of it."
         )
 
-    def scale(self, request: ServerRequest, vendor: str, lease: Lease) -> ServerRequest:
-        asked = float(option_value(request.arguments, MEMORY_SHARE) or DEFAULT_UTILIZATION)
+    def scale(
+        self, request: ServerRequest, vendor: str, lease: Lease, build: Build | None = None
+    ) -> ServerRequest:
+        names = {word.partition("=")[0].replace("_", "-") for word in request.arguments}
+        can_grow = vendor != "cpu" and names.isdisjoint(FIXED_CACHE_OPTIONS)
+        default = 1 if build and build.takes_all_memory and can_grow else DEFAULT_UTILIZATION
+        asked = float(option_value(request.arguments, MEMORY_SHARE) or default)
         share = capped_utilization(self._total_bytes(vendor, lease), self.gib, asked)
         scaled = request.with_vllm_options(MEMORY_SHARE, str(share))
         if scaled == request:  # it names a share of its own, and the last one wins

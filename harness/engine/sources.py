@@ -50,6 +50,16 @@ def makers_index(vendor: str, reference: str) -> str:
     return index
 
 
+def python_of_wheels(index: str) -> str | None:
+    """The one Python that an index's wheels are for, such as `3.14`; None if they fit any."""
+    for package in ("vllm", "torch"):
+        if is_reachable(index, package):
+            minors = re.findall(r"-cp3(\d+)-cp3\d+-", _page(f"{index}/{package}/"))
+            if minors:
+                return f"3.{max(map(int, minors))}"
+    return None
+
+
 def is_reachable(index_url: str, package: str) -> bool:
     """Whether that index lists the package."""
     try:

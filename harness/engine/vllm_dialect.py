@@ -16,6 +16,11 @@ PARALLEL_OPTIONS = (
     ("--data-parallel-size", "-dp"),
     ("--prefill-context-parallel-size", "-pcp"),
 )
+# With one of these, vLLM 0.35's cache has a fixed size, and its default share is 0.92 again.
+FIXED_CACHE_OPTIONS = (
+    *("--no-enable-extensible-kv-cache", "--kv-cache-memory-bytes", "--num-gpu-blocks-override"),
+    *("--kv-transfer-config", "--enable-elastic-ep"),
+)
 _FEW_CORES = 4  # at or below this, a core reserved for the front end costs too much
 
 
@@ -32,7 +37,12 @@ _FEATURES = (
     EngineSwitch(
         "no-prefix-caching", ("--no-enable-prefix-caching",), "It needs reused KV blocks."
     ),
-    EngineSwitch("no-chunked-prefill", ("--no-enable-chunked-prefill",), "It needs split prompts."),
+    # A hybrid model, such as Qwen3.5, refuses to cache prefixes without chunked prefill.
+    EngineSwitch(
+        "no-chunked-prefill",
+        ("--no-enable-chunked-prefill", "--no-enable-prefix-caching"),
+        "It needs split prompts, unless no-prefix-caching hides it too.",
+    ),
 )
 _ALL_REDUCE = EngineSwitch(
     "no-custom-all-reduce", ("--disable-custom-all-reduce",), "It needs vLLM's own all-reduce."

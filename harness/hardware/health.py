@@ -1,9 +1,10 @@
 """Whether a GPU is fit for the next engine."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.hardware.host import GIB, Device
+from harness.hardware.host import GIB, Device, cpu_host
 from harness.hardware.probes import amd_smi, nvidia_smi, nvml, rocm_smi
 from harness.hardware.probes.base import Gpu, ProbeError, ToolMissingError
 from harness.hardware.settings import number_setting
@@ -27,7 +28,9 @@ def complaint_about(gpu: Gpu | None) -> Complaint | None:
         return Complaint("is no longer listed by its driver", may_pass=False)
     if gpu.uncorrected_errors:
         return Complaint(f"has uncorrected ECC errors ({gpu.uncorrected_errors})", may_pass=False)
-    idle_gib = number_setting("NIGHTOWL_IDLE_MEMORY_GIB", IDLE_GIB[gpu.device.vendor])
+    # Under WSL the figure includes what Windows holds, which no wait brings back.
+    usual = math.inf if cpu_host().platform == "wsl" else IDLE_GIB[gpu.device.vendor]
+    idle_gib = number_setting("NIGHTOWL_IDLE_MEMORY_GIB", usual)
     if gpu.used_bytes is not None and gpu.used_bytes > idle_gib * GIB:
         used = f"{gpu.used_bytes / GIB:.1f} GiB in use, over the {idle_gib:g} GiB of an idle one"
         return Complaint(f"is occupied ({used})", may_pass=True)

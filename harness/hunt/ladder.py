@@ -75,6 +75,8 @@ def under_sanitizer(job: Job, build: Build | None) -> Job | None:
     if not (found := shutil.which("compute-sanitizer")):
         return None
     checker = [found, "--tool", "memcheck", "--target-processes", "all", "--error-exitcode", "1"]
+    # It would give up after 10 s, and an engine imports for longer before its first CUDA call.
+    checker += ["--launch-timeout", "0"]
     check, engine, server = job.check, job.engine, job.server
     if isinstance(check, CommandCheck):
         check = check.model_copy(update={"command": [*checker, *check.command]})

@@ -25,10 +25,13 @@ def main() -> None:
     version_file = origin.with_name("_version.py") if origin else None
     stamped = runpy.run_path(str(version_file)) if version_file and version_file.is_file() else {}
     packages = {name: version for name in PACKAGES if (version := installed_version(name))}
+    cache = origin.parent / "config" / "cache.py" if origin else None
+    settings = cache.read_text("utf-8") if cache and cache.is_file() else ""
     description = {
         "installed": origin is not None,
         "version": stamped.get("__version__") or installed_version("vllm"),
         "commit_id": stamped.get("__commit_id__"),
+        "takes_all_memory": "def resolved_gpu_memory_utilization" in settings,
         "packages": {"python": platform.python_version(), **packages},
     }
     print(json.dumps(description))

@@ -68,6 +68,8 @@ class FakeSlurm:
                 if job.state in ("PENDING", "RUNNING") and (not ids or job.id in ids):
                     job.state = "CANCELLED"
             return ""
+        if program == "squeue" and options["--format"] == "%F|%P":
+            return "".join(f"{job.array}|{job.options.get('--partition')}\n" for job in own)
         if program == "squeue":
             if waiting := [job for job in own if job.state == "PENDING"]:
                 self.schedule(waiting)

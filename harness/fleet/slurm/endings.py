@@ -18,9 +18,10 @@ _ENDINGS = {
 }
 FORGOTTEN = "is no longer known to Slurm"
 # A job that waits for one of these reasons waits until someone changes it or the cluster.
+_HOPELESS_ANYWHERE = ("DependencyNeverSatisfied", "InvalidQOS", "launch failed")
 _HOPELESS = (
     *("PartitionTimeLimit", "PartitionNodeLimit", "PartitionConfig", "BadConstraints"),
-    *("DependencyNeverSatisfied", "InvalidQOS", "launch failed"),
+    *_HOPELESS_ANYWHERE,
 )
 
 
@@ -32,7 +33,10 @@ def is_waiting(state: str) -> bool:
     return state == "PENDING" or state.startswith(("REQUEUE", "RESV_DEL"))
 
 
-def is_hopeless(reason: str) -> bool:
+def is_hopeless(reason: str, has_several_partitions: bool = False) -> bool:
+    """Slurm gives one reason, which for a list of partitions may hold for only one of them."""
+    if has_several_partitions:
+        return reason.startswith(_HOPELESS_ANYWHERE)
     return reason.startswith(_HOPELESS) or reason.endswith(("PerJobLimit", "PerJob"))
 
 

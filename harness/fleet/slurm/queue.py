@@ -159,11 +159,17 @@ class Queue:
 
     def _give_up_waiting(self) -> None:
         """While a task of its array runs, a task is waiting its turn, and not for the cluster."""
-        given_up = []
+        given_up, with_choices = [], set()
+        if any(task.is_waiting and endings.is_hopeless(task.reason) for task in self._open):
+            try:
+                with_choices = tools.arrays_with_several_partitions(self.spool.job_name)
+            except SlurmError:
+                return  # it is asked again at the next query
         for task in self._open:
             waited = time.monotonic() - self._last_ran[task.batch.name]
             is_late = waited > task.batch.max_wait_seconds
-            if task.is_waiting and (is_late or endings.is_hopeless(task.reason)):
+            is_hopeless = endings.is_hopeless(task.reason, task.batch.array in with_choices)
+            if task.is_waiting and (is_late or is_hopeless):
                 task.end("was never scheduled", f"{task.reason}, after {duration(waited)}")
                 given_up.append(task.id)
         if given_up:

@@ -71,6 +71,11 @@ def squeue(name: str) -> list[JobRow]:
     return parse_jobs(_call("squeue", *_own(name), *shown))
 
 
+def arrays_with_several_partitions(name: str) -> set[str]:
+    listed = _call("squeue", *_own(name), "--noheader", "--all", "--format=%F|%P")
+    return {line.strip().partition("|")[0] for line in listed.splitlines() if "," in line}
+
+
 def scancel(name: str, *ids: str) -> None:
     """The name also guards the ids, which Slurm gives out again in time."""
     _call("scancel", "--quiet", *_own(name), *ids)

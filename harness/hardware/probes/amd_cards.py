@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from harness.hardware.host import Device
 from harness.hardware.probes.base import Gpu, Inventory
 
-# Some versions of the smi tools print the last, hexadecimal digit in decimal.
-_MISPRINTED = {"gfx9010": "gfx90a", "gfx9012": "gfx90c"}
+# Where the minor version is 0, some smi tools print the last, hexadecimal digit in decimal.
+_MISPRINTED = re.compile(r"(gfx(?:9|1\d)0)(0\d|1[0-5])")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,12 +36,14 @@ def inventory(cards: list[Card], source: str, driver: str | None = None) -> Inve
         # The PCI address is the one name that all of the tools know, so locks agree across them.
         address = card.pci_address if addresses[card.pci_address] == 1 else None
         architecture = card.architecture and card.architecture.partition(":")[0]
+        if misprinted := _MISPRINTED.fullmatch(architecture or ""):
+            architecture = f"{misprinted[1]}{int(misprinted[2]):x}"
         serial = re.fullmatch(r"(?:0x|GPU-)([0-9a-fA-F]+)", card.serial or "")
         device = Device(
             vendor="amd",
             id=address.lower() if address else f"amd-{ordinal}",
             name=card.name or "AMD GPU",
-            architecture=_MISPRINTED.get(architecture or "", architecture),
+            architecture=architecture,
             total_memory_bytes=card.total_bytes,
             source=source,
         )

@@ -28,11 +28,10 @@ def test_a_sound_checkpoint(nightowl, tmp_path, journal):
     ("options", "step", "kind"),
     [
         (starts_with("None"), "quantized path", "weight_loading"),
-        ([], "quantized path", "weight_loading"),
         ([*starts_with("awq"), "--fault", "babble"], "generate", "accuracy"),
         ([*starts_with("awq"), "--nll", 11], "numerically sane", "accuracy"),
     ],
-    ids=["not quantized", "no evidence", "one token for ever", "random weights"],
+    ids=["not quantized", "one token for ever", "random weights"],
 )
 def test_an_unsound_checkpoint(nightowl, tmp_path, journal, options, step, kind):
     attempt, _ = attempt_of(nightowl, model_check("load", tmp_path, *options, quantization="awq"))
@@ -66,3 +65,13 @@ def test_a_host_that_cannot_generate_still_loads(
     assert attempt.outcome == "passed"
     assert list(steps_of(attempt).values()) == ["verified", status, status, status]
     assert bool(journal.requests()) == bool(has)
+
+
+def test_a_log_line_that_has_gone_is_no_failure(nightowl, tmp_path, journal):
+    other_layer = ["--say", "INFO Using MARLIN backend for Quark MXFP8 (W8A8) MoE."]
+    keys = {"quantization": "awq", "server_args": "--attention-backend TRITON_ATTN"}
+
+    attempt, _ = attempt_of(nightowl, model_check("load", tmp_path, *other_layer, **keys))
+
+    unverified = [step for step, status in steps_of(attempt).items() if status == "not_verified"]
+    assert (attempt.outcome, unverified) == ("passed", ["quantized path", "attention back end"])

@@ -5,6 +5,9 @@ import sys
 
 import pytest
 
+from harness.hardware.health import complaint_about
+from harness.hardware.host import Device
+from harness.hardware.probes.base import Gpu
 from tests.support.attempts import attempt_of, steps_of
 from tests.support.engines import command_check, model_check, write_matrix
 from tests.support.gpus import L4, RADEON, FakeGpus
@@ -106,3 +109,22 @@ def test_the_engine_itself_must_pick_rocm_under_wsl(nightowl, tmp_path, picked, 
 
     assert steps_of(attempt) == {"platform": status}
     assert attempt.kind == (None if picked == "rocm" else "platform_detection")
+
+
+def test_a_check_that_needs_a_larger_device_is_skipped(nightowl, tmp_path):
+    env = FakeGpus(tmp_path / "gpus", [L4]).environment
+    checks = (command_check("", lanes=["l4"], min_memory_gib=gib) for gib in (22, 23))
+    fits, too_large = (
+        attempt_of(nightowl, c, lanes=L4_LANE, lane="l4", env=env)[0] for c in checks
+    )
+    assert (fits.outcome, too_large.outcome) == ("passed", "skipped")
+    assert "needs a device of 23 GiB, and this has 22.5" in too_large.message
+
+
+@pytest.mark.parametrize(("distribution", "is_occupied"), [("Ubuntu", False), ("", True)])
+def test_what_the_desktop_holds_under_wsl_does_not_occupy_a_gpu(
+    monkeypatch, distribution, is_occupied
+):
+    monkeypatch.setenv("WSL_DISTRO_NAME", distribution)
+    gpu = Gpu(device=Device(vendor="amd", id="0", name="Radeon"), ordinal=0, used_bytes=5 << 30)
+    assert bool(complaint_about(gpu)) == is_occupied

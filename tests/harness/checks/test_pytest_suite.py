@@ -3,6 +3,7 @@ import sys
 import pytest
 
 from tests.support.attempts import attempt_of
+from tests.support.fleet import write_program
 
 SUITE = """
 import pytest, vllm
@@ -30,8 +31,8 @@ def run_suite(nightowl, tmp_path):
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
     }
 
-    def run(tests):
-        engine = {"python": sys.executable, "env": {"PYTHONPATH": str(tmp_path / "site")}}
+    def run(tests, python=sys.executable):
+        engine = {"python": str(python), "env": {"PYTHONPATH": str(tmp_path / "site")}}
         check = {"kind": "pytest", "tests": tests, "engine": engine}
         return attempt_of(nightowl, check, env=env)
 
@@ -63,3 +64,26 @@ def test_a_conftest_that_cannot_import_the_engine_is_a_finding(run_suite, tmp_pa
     (tmp_path / "checkout/tests/conftest.py").write_text("raise ImportError('symbol not found')")
     whole, _ = run_suite("tests/test_k.py")
     assert (whole.outcome, whole.kind) == ("failed", "import_error")
+
+
+def test_an_engine_without_the_tests_requirements_is_lent_them(run_suite, tmp_path):
+    (tmp_path / "checkout/tests/conftest.py").write_text("from tblib import pickling_support")
+    write_program(tmp_path / "bare/python", f'exec {sys.executable} -S "$@"')
+    whole, _ = run_suite("tests/test_k.py::test_kernel[1]", tmp_path / "bare/python")
+    assert whole.outcome == "passed", whole.message
+
+
+@pytest.mark.parametrize(
+    ("file", "module", "outcome"),
+    [
+        ("conftest.py", "soundfile", "infra"),
+        ("test_k.py", "soundfile", "infra"),
+        ("test_k.py", "vllm.gone", "failed"),
+    ],
+)
+def test_what_only_the_tests_need_is_no_fault_of_the_engine(
+    run_suite, tmp_path, file, module, outcome
+):
+    (tmp_path / "checkout/tests" / file).write_text(f"import {module}")
+    _, bundle = run_suite("tests/test_k.py")
+    assert {attempt.outcome for attempt in bundle.attempts()} == {outcome}

@@ -212,3 +212,12 @@ def test_an_amd_smi_without_the_ecc_option_still_tells_the_memory(install):
     with_ecc.rename(folder / "amd-smimetric_--mem-usage_--json")
     (gpu,) = take_survey().gpus
     assert (gpu.device.source, gpu.used_bytes) == ("amd-smi", 283 * MIB)
+
+
+@pytest.mark.parametrize(
+    ("printed", "real"),
+    [("gfx11001", "gfx1101"), ("gfx9008", "gfx908"), ("gfx1030", "gfx1030"), ("gfx906", "gfx906")],
+)
+def test_an_architecture_that_rocm_smi_prints_in_decimal(printed, real):
+    output = f'{{"card0": {{"GFX Version": "{printed}"}}}}'
+    assert rocm_smi.parse(output).gpus[0].device.architecture == real

@@ -103,6 +103,18 @@ def test_a_job_that_slurm_ends_is_infra_and_the_rest_counts(nightowl, slurm, cal
     assert said in result.json["attempts"][1]["message"]
 
 
+def test_one_partitions_reason_does_not_end_a_job_that_has_another(nightowl, slurm, call):
+    write_matrix(nightowl.folder, {"check": TRUE}, cpu(partition=["night", "gpu"]))
+
+    def schedule(waiting):
+        if waiting[0].reason == "BadConstraints":
+            waiting[0].run()
+        waiting[0].reason = "BadConstraints"
+
+    slurm.schedule = schedule
+    assert results(call("run")) == [("check", "passed")]
+
+
 @pytest.mark.parametrize(("reason", "wait"), [("Resources", 0.001), ("BadConstraints", 3600)])
 def test_a_job_that_is_never_scheduled_is_given_up(nightowl, slurm, call, reason, wait):
     write_matrix(nightowl.folder, {"check": TRUE}, cpu(max_wait_seconds=wait))
