@@ -16,11 +16,21 @@ from flaky_tracker.importers.buildkite_api import (
 from flaky_tracker.importers.executions import Labels, ReportedExecution
 from flaky_tracker.importers.intake import Intake
 from flaky_tracker.importers.names import commit_name
-from flaky_tracker.records import Outcome
+from flaky_tracker.records import INFRA_KINDS, Outcome
 from nightowl_base.secrets import Masker
 
-_VLLM_QUEUES = {r"gpu_\d+_queue": "l4", r"amd_(mi\d+)_\d+": r"\1"}
-_INFRA_STATUSES = {"-1": "the agent was lost", "125": "docker could not start the container"}
+_VLLM_QUEUES = {r"gpu_\d+_queue": "l4", r"(\w+)-k8s": r"\1", r"amd_(mi\d+)_\d+": r"\1"}
+_INFRA_STATUSES = {
+    "-1": "the agent was lost",
+    "-7": "the agent lost touch with the pod's containers",
+    "-10": "the pod's containers ended without a status",
+    "125": "docker could not start the container",
+    "128": "git could not check out the commit",
+}
+# A test can end a job in these ways too, and then the log shows its fault.
+_DOUBTFUL_STATUSES = ("-7", "-10", "128")
+# vLLM runs these on main, with another project's unreleased build in place of the pinned one.
+_EXPERIMENTS = ("TORCH_NIGHTLY", "AITER_NIGHTLY")
 _INFRA_SIGNAL_REASONS = (
     *("agent_stop", "agent_refused", "agent_incompatible"),
     *("process_run_error", "signature_rejected", "stack_error"),
@@ -53,6 +63,11 @@ def import_pipeline(
             if job.id in new and execution.outcome in ("failed", "infra"):
                 if selection.with_logs:
                     _add_log(execution, api, build, job)
+                if str(job.exit_status) in _DOUBTFUL_STATUSES and not job.signal_reason:
+                    found = diagnose_text(execution.output)
+                    if found and found.kind not in INFRA_KINDS | {"unknown"}:
+                        execution.outcome = "failed"
+                        execution.summary = f"exited with status {job.exit_status}"
                 if job.state == "timed_out" and not diagnose_text(execution.output):
                     title = f"{execution.check} ran out of time"
                     execution.known_fault = known_fault("timeout", title)
@@ -86,11 +101,21 @@ def job_execution(
         fallback_title=message if outcome == "infra" else f"{check} {message}",
         details={
             "run_id": selection.labels.run_id or f"{pipeline}#{build.number}",
-            "branch": build.branch,
+            "branch": _branch(build),
             "pull_request": str(pull_request) if pull_request else None,
             "url": job.web_url,
         },
     )
+
+
+def _branch(build: BuildkiteBuild) -> str | None:
+    """An experiment gets a branch of its own, such as `main+torch-nightly`, to stay apart."""
+    variables, message = build.env or {}, (build.message or "").casefold()
+    names = [name for name in _EXPERIMENTS if str(variables.get(name)) == "1"]
+    if not names and message.startswith("full ci run torch nightly"):
+        names = ["TORCH_NIGHTLY"]
+    suffix = "".join(f"+{name.lower().replace('_', '-')}" for name in names)
+    return f"{build.branch or ''}{suffix}" or None
 
 
 def _verdict(job: BuildkiteJob) -> tuple[Outcome, str] | None:

@@ -5,7 +5,7 @@ import ipaddress
 import re
 import time
 from collections.abc import Callable, Iterator
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 from urllib.parse import quote, urlencode, urljoin
@@ -30,6 +30,7 @@ _TIMEOUT_SECONDS = (10, 120)  # to connect, and between bytes
 _RATE_WINDOW_SECONDS = 60  # Buildkite counts requests by the minute
 _TRIES = 6  # with doubling pauses, rides out half a minute of errors or five rate windows
 _MAX_REDIRECTS = 5
+_DEEPEST_PAGE = 10  # Buildkite answers deep pages slowly, and then with HTTP 400
 
 
 class Agent(msgspec.Struct):
@@ -64,6 +65,8 @@ class BuildkiteBuild(msgspec.Struct):
     branch: str | None = None
     pull_request: dict[str, Any] | None = None
     jobs: list[BuildkiteJob] = []
+    message: str | None = None
+    env: dict[str, Any] | None = None
 
 
 class ElsewhereError(InfraError):
@@ -111,21 +114,34 @@ class BuildkiteApi:
             "per_page": BUILDS_PER_PAGE,
             "created_from": f"{since:%Y-%m-%dT%H:%M:%SZ}",
         }
-        url = f"{self._builds_url}?{urlencode(query | ({'branch': branch} if branch else {}))}"
-        visited = set()
+        query |= {"branch": branch} if branch else {}
+        url = f"{self._builds_url}?{urlencode(query)}"
+        visited, depth = set(), 0
         while url not in visited:
             visited.add(url)
-            response, body = self._get(url, _read_page)
-            if response.status_code != 200:
-                raise self._refusal(response, "read_builds")
-            try:
-                yield from msgspec.json.decode(body, type=list[BuildkiteBuild])
-            except msgspec.DecodeError as error:
-                raise InfraError(f"Buildkite's answer is not a list of builds: {error}") from None
-            if not (following := response.links.get("next", {}).get("url")):
+            builds, following = self._page(url)
+            yield from builds
+            if not following:
                 return
-            url = _join(url, following)
+            url, depth = _join(url, following), depth + 1
+            if depth >= _DEEPEST_PAGE and builds:
+                # The bound is exclusive, and other builds may share the oldest one's second.
+                until = min(b.created_at.astimezone(UTC) for b in builds) + timedelta(seconds=1)
+                window = query | {"created_to": f"{until:%Y-%m-%dT%H:%M:%SZ}"}
+                if (first := f"{self._builds_url}?{urlencode(window)}") not in visited:
+                    url, depth = first, 0
         raise InfraError("Buildkite's pages lead back to an earlier page")
+
+    def _page(self, url: str) -> tuple[list[BuildkiteBuild], str | None]:
+        """Its builds, and the link to the next."""
+        response, body = self._get(url, _read_page)
+        if response.status_code != 200:
+            raise self._refusal(response, "read_builds")
+        try:
+            builds = msgspec.json.decode(body, type=list[BuildkiteBuild])
+        except msgspec.DecodeError as error:
+            raise InfraError(f"Buildkite's answer is not a list of builds: {error}") from None
+        return builds, response.links.get("next", {}).get("url")
 
     def log(self, build: BuildkiteBuild, job: BuildkiteJob) -> str | None:
         """None if it has been deleted or has expired."""
@@ -186,11 +202,16 @@ class BuildkiteApi:
 
 
 def _rate_limit_pause(response: requests.Response) -> float:
-    """The headers tell of the organization's limit or the user's, whichever is nearer its end."""
-    if response.status_code != 429 and response.headers.get("RateLimit-Remaining") != "0":
+    """The organization has a limit and so has the user, each with headers of its own."""
+    headers = response.headers
+    spent = [n for n in ("RateLimit", "RateLimit-User") if headers.get(f"{n}-Remaining") == "0"]
+    if response.status_code != 429 and not spent:
         return 0
-    reset = response.headers.get("RateLimit-Reset") or response.headers.get("Retry-After", "")
-    seconds = int(reset) if re.fullmatch("[0-9]{1,12}", reset) else _RATE_WINDOW_SECONDS
+    resets = [headers.get(f"{name}-Reset") for name in spent or ["RateLimit"]]
+    seconds = max(
+        int(reset) if re.fullmatch("[0-9]{1,12}", reset) else _RATE_WINDOW_SECONDS
+        for reset in (given or headers.get("Retry-After", "") for given in resets)
+    )
     # The header is in whole seconds, so the window may outlast it by up to one.
     return min(seconds, _RATE_WINDOW_SECONDS) + 1
 

@@ -117,9 +117,7 @@ class LoadCheck(ModelCheck):
         if wanted is None:
             return
         if not facts.attention_backends:
-            reason = (
-                "the engine's log names none; vLLM 0.35 does at VLLM_LOGGING_LEVEL=DEBUG"
-            )
+            reason = "the engine's log names none; vLLM 0.35 does at VLLM_LOGGING_LEVEL=DEBUG"
             context.evidence.not_verified("attention back end", reason)
             return
         detail = f"the engine's log names {', '.join(facts.attention_backends)}"

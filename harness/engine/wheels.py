@@ -108,9 +108,7 @@ def _cuda_variant(workshop: Workshop) -> str | None:
 def _refuse_cpu_torch(workshop: Workshop, vendor: str) -> None:
     if torch := next(_site_packages(workshop).glob("torch-*+cpu.dist-info"), None):
         way_out = "check UV_TORCH_BACKEND, PIP_FIND_LINKS and the mirrors"
-        raise InfraError(
-            f"the {vendor} engine got {torch.stem}, which sees no GPU; {way_out}"
-        )
+        raise InfraError(f"the {vendor} engine got {torch.stem}, which sees no GPU; {way_out}")
 
 
 def _download_kernels(workshop: Workshop) -> None:

@@ -102,6 +102,47 @@ def test_rate_limits_are_waited_out(fetch, server):
     assert fetch.pauses == [43, 8]
 
 
+def test_the_users_own_rate_limit_is_waited_out(fetch, server):
+    limits = {"RateLimit-Remaining": "150", "RateLimit-Reset": "3"}
+    limits |= {"RateLimit-User-Remaining": "0", "RateLimit-User-Reset": "42"}
+    server.answers["/builds"] = [(429, limits, ""), page(job("a"))]
+    assert (fetch().keys(), fetch.pauses) == ({"a"}, [43])
+
+
+def test_a_lost_pod_is_infra_unless_its_log_shows_a_fault(fetch, server):
+    statuses = {"evicted": -7, "silent": -10, "checkout": 128, "crashed": -7}
+    jobs = (job(name, "failed", status, "l4-k8s") for name, status in statuses.items())
+    server.answers = {"/builds": [page(*jobs)], "/crashed/log.txt": [(200, {}, CRASH)]}
+    found = [(a.outcome, a.lane) for a in map(fetch().get, statuses)]
+    assert found == [("infra", "l4")] * 3 + [("failed", "l4")]
+
+
+@pytest.mark.parametrize(
+    ("build", "branch"),
+    [
+        ({"env": {"TORCH_NIGHTLY": "1", "RUN_ALL": 1}}, "main+torch-nightly"),
+        ({"message": "Full CI run torch nightly"}, "main+torch-nightly"),
+        ({"env": {"NIGHTLY": "1"}, "message": "[CI] Fix the torch nightly image"}, "main"),
+    ],
+)
+def test_an_experiment_on_main_stays_out_of_mains_history(fetch, server, build, branch):
+    server.answers["/builds"] = [page(job("a"), **build)]
+    assert fetch()["a"].branch == branch
+
+
+def test_a_long_import_moves_its_window_and_asks_for_no_deep_page(fetch, server):
+    def numbered(n, following):
+        created = f"2026-01-02T00:{59 - n}:00.500Z"
+        return [page(job(f"j{n}"), number=n, following=following, created_at=created)]
+
+    server.answers = {f"/page{n}": numbered(n, f"/page{n + 1}") for n in range(2, 11)}
+    server.answers["/page11"] = [(400, {}, "")]
+    server.answers["/builds"] = numbered(1, "/page2") + numbered(11, None)
+
+    assert len(fetch()) == 11
+    assert "created_to=2026-01-02T00%3A49%3A01Z" in server.requests[-1][0]
+
+
 def test_the_token_reaches_no_other_origin_and_no_file(fetch, server, importing):
     with loopback_server() as elsewhere:
         jobs = job("a", "failed", 1), job("b", "failed", 1)
