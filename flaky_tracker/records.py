@@ -58,6 +58,20 @@ class Step(msgspec.Struct, frozen=True):
     detail: str
 
 
+class BrokenRule(msgspec.Struct, frozen=True, kw_only=True):
+    """All violations of one signature. The attempt's log `violations` has their requests."""
+
+    rule: str
+    signature: str
+    expected: bool  # the check lists it, so it fails nothing
+    title: str
+    detail: str = ""  # of the first, as are the next two
+    request: int | None = None  # its id in the trace
+    neighbours: list[int] = []
+    count: int = 1
+    reason: str | None = None  # why it is expected
+
+
 class EngineUse(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     kind: str  # vllm, command, or url for a server that someone else started
     version: str | None = None
@@ -107,6 +121,7 @@ class Attempt(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     diagnosis: Diagnosis | None = None
     logs: dict[str, str] = {}  # name -> path within the bundle
     url: str | None = None  # the CI job
+    violations: list[BrokenRule] = []  # unexpected ones first
 
     @property
     def kind(self) -> str | None:

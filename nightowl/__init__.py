@@ -1,6 +1,6 @@
 """Nightowl's Python API. Each function returns what its command prints with `--json`."""
 
-from nightowl.api import bisect, compare, diagnose, isolate, repro, run, states, verify
+from nightowl.api import bisect, compare, diagnose, isolate, repro, run, states, traffic, verify
 from nightowl_base.errors import InfraError, InputError
 
 __all__ = [
@@ -13,5 +13,6 @@ __all__ = [
     "repro",
     "run",
     "states",
+    "traffic",
     "verify",
 ]

@@ -51,6 +51,12 @@ def _run(call: calls.RunCall) -> object:
     return run_checks(call).finish_as_json()
 
 
+def _traffic(call: calls.TrafficCall) -> object:
+    from harness.run.traffic import run_traffic
+
+    return run_traffic(call).as_json()
+
+
 def _hunt(call: calls.TargetCall) -> object:
     from flaky_tracker.home import Home
     from harness.fleet.calls import answer_hunt
@@ -87,6 +93,7 @@ def _plain(result: object) -> Json:
 
 
 run = _function(calls.RunCall, _run)
+traffic = _function(calls.TrafficCall, _traffic)
 repro = _function(calls.ReproCall, _hunt)
 bisect = _function(calls.BisectCall, _hunt)
 verify = _function(calls.VerifyCall, _hunt)

@@ -82,6 +82,23 @@ class RunCall(Call):
     hunt: bool | None = None
 
 
+@dataclass(frozen=True)
+class TrafficCall(Call):
+    """Send a server mixed traffic, and judge each answer by rules that need no baseline."""
+
+    COMMAND = "traffic"
+    model: str | None = None
+    _: KW_ONLY
+    url: str | None = None
+    seconds: float | None = None
+    seed: int | None = None
+    server_args: str = ""
+    expect: Sequence[str] = ()
+    risky: bool = False
+    name: str = "traffic"
+    commit: str | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class HuntCall(Call):
     timeout: Time | None = None

@@ -202,12 +202,12 @@ class Execution:
             while not results:
                 thread.join(_TICK_SECONDS)
                 self._notice_outside_faults()
-                if server and not results:
+                if server and not results and not context.evidence.engine_written_off:
                     server.check_alive(at_once=False)
                 if time.monotonic() > self._deadline and not results:
                     self._give_up("the check did not finish", self._limit)
             result = results[0]
-            if server:
+            if server and not context.evidence.engine_written_off:
                 if isinstance(result, RequestError) and not result.timed_out:
                     server.process.wait(_LAST_WORDS_SECONDS)
                 _require_alive(server, result)

@@ -53,6 +53,7 @@ def run_attempt(job: Job, worker: Worker, attempt_id: str | None = None) -> Atte
         hardware=worker.host.hardware,
         baseline=prepared.baseline,
         build=prepared.build,
+        seed=prepared.inputs.seed,
     )
     execution = Execution(job, prepared, worker, context)
     eviction = EvictionWatch(worker.environment)
@@ -101,6 +102,7 @@ def _lacking_memory(job: Job, worker: Worker) -> str | None:
 
 def _wind_up(job: Job, result: str | Exception, worker: Worker, context: Context) -> Ending:
     is_healthy = isinstance(result, str | CheckFailedError | NotApplicableError)
+    is_healthy &= not context.evidence.engine_written_off
     unblamed = context.server if isinstance(result, str | NotApplicableError) else None
     fault = fault_while_serving(context) if unblamed else None
     if fault or not is_healthy or job.shared_server is None or not worker.keeps_engine:
@@ -166,4 +168,5 @@ def _record(
         diagnosis=ending.diagnosis and masked(ending.diagnosis, masker),
         logs={name: str(path.relative_to(worker.bundle.folder)) for name, path in logs.items()},
         url=ci_job(worker.environment).url,
+        violations=evidence.violations,
     )

@@ -10,6 +10,7 @@ from harness.checks.platform import PlatformCheck
 from harness.checks.pytest_suite import PytestCheck
 from harness.checks.sleep_wake import SleepWakeCheck
 from harness.checks.throughput import ThroughputCheck
+from harness.checks.traffic import TrafficCheck
 
 KINDS: dict[str, type[Check]] = {
     "gsm8k": Gsm8kCheck,
@@ -19,6 +20,7 @@ KINDS: dict[str, type[Check]] = {
     "sleep_wake": SleepWakeCheck,
     "platform": PlatformCheck,
     "throughput": ThroughputCheck,
+    "traffic": TrafficCheck,
     "pytest": PytestCheck,
     "command": CommandCheck,
 }

@@ -75,6 +75,10 @@ class Check(BaseModel):
         """The check as it runs there."""
         return self
 
+    def with_seed(self, seed: int) -> Self:
+        """The check as it ran in the attempt that recorded this seed."""
+        return self
+
     def repeats_on(self, lane: str) -> int:
         return self.repeat if isinstance(self.repeat, int) else self.repeat.get(lane, 1)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from evals.client import Client
-from flaky_tracker.records import Step
+from flaky_tracker.records import BrokenRule, Step
 from harness.baselines.files import Baseline
 from harness.engine.build import Build
 from harness.engine.server import Server
@@ -59,6 +59,7 @@ class Evidence:
     command: list[str] = field(default_factory=list)
     cases: Sequence["RecordedCase"] = ()  # each is recorded as an attempt of its own
     engine_written_off: bool = False  # the check broke it on purpose, so its end is no finding
+    violations: list[BrokenRule] = field(default_factory=list)
 
     def measure(self, **metrics: float) -> None:
         # JSON has no infinity and no NaN.
@@ -98,6 +99,7 @@ class Context:
     server: Server | None = None  # None also for a server that someone else started
     connection: Client | None = None
     ended: threading.Event = field(default_factory=threading.Event)
+    seed: int | None = None  # the one that the attempt records
 
     @property
     def client(self) -> Client:

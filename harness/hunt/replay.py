@@ -46,6 +46,7 @@ def replay_target(attempt: Attempt, home: Home, options: TargetOptions) -> Targe
         # It is wanted here, whichever lanes the matrix gives it.
         is_elsewhere = today.skip is not None
         job = replace(today, skip=None, modified=is_elsewhere)
+        job = _with_its_seed(job, attempt)
         if not attempt.config or _decisive(attempt.config, job) == _decisive(job.config(), job):
             return Target(tuned(job, options), lane)
         job = replace(
@@ -127,7 +128,12 @@ def _as_recorded(attempt: Attempt, folder: Path, options: TargetOptions) -> Job:
         except InputError:
             cause = f"its engine, {installed_at}, is not on this host; name one with --engine"
             raise InputError(f"{cannot}: {cause}") from None
-    return Job(attempt.check, check, attempt.lane, "cpu", folder, engine, modified=attempt.modified)
+    job = Job(attempt.check, check, attempt.lane, "cpu", folder, engine, modified=attempt.modified)
+    return _with_its_seed(job, attempt)
+
+
+def _with_its_seed(job: Job, attempt: Attempt) -> Job:
+    return job if attempt.seed is None else replace(job, check=job.check.with_seed(attempt.seed))
 
 
 # As a word, a setting's value or a URL's password; stars elsewhere are the user's own.

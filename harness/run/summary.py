@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from flaky_tracker.records import Attempt
+from flaky_tracker.records import Attempt, BrokenRule
 from harness.run.verdict import Verdict
 from nightowl_base.advice import repro_attempt_command
-from nightowl_base.wording import duration, short_path
+from nightowl_base.wording import counted, duration, listed, short_path
 
 _INDENT = " " * 9
 
@@ -31,6 +31,8 @@ def _attempt_lines(verdict: Verdict, attempt: Attempt) -> Iterator[str]:
     heading = f"{attempt.outcome:<8} {attempt.check}{lane}"
     yield f"{heading} ({', '.join(facts)})" if facts else heading
     yield _INDENT + attempt.message
+    for broken in attempt.violations:
+        yield from (_INDENT + line for line in _violation_lines(broken))
     unverified = (step for step in attempt.steps if step.status == "not_verified")
     # Cycles repeat a step under one reason, which is said once.
     for name, reason in dict.fromkeys((s.name.rpartition(": ")[2], s.detail) for s in unverified):
@@ -49,3 +51,12 @@ def _attempt_lines(verdict: Verdict, attempt: Attempt) -> Iterator[str]:
 def _own_log(attempt: Attempt) -> str:
     """A gate's evidence is in what the check wrote, and not in the engine's log."""
     return attempt.logs[min(attempt.logs, key=lambda name: name.startswith("engine"))]
+
+
+def _violation_lines(broken: BrokenRule) -> Iterator[str]:
+    word = "expected" if broken.expected else "violation"
+    yield f"{word} {broken.signature}: {broken.title} ({counted(broken.count, 'time')})"
+    where = "" if broken.request is None else f"request {broken.request}"
+    if where and broken.neighbours:
+        where += f", beside {listed(list(map(str, broken.neighbours)), 'and')}"
+    yield f"  {broken.reason or ': '.join(filter(None, [where, broken.detail]))}"
