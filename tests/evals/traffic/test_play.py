@@ -80,7 +80,7 @@ def test_the_rules_need_only_the_standard_library():
     source = "".join(
         path.read_text() for path in [*folder.glob("rules/*.py"), folder / "dialect.py"]
     )
-    imported = set(re.findall(r"^(?:from|import) ([\w.]+)", source, re.MULTILINE))
+    imported = set(re.findall(r"^(?:from|import) ([\w.]+)(?: import|$)", source, re.MULTILINE))
     outside = {name for name in imported if name.partition(".")[0] not in sys.stdlib_module_names}
     assert {".".join(name.split(".")[:3]) for name in outside} == {
         "evals.traffic.rules",
