@@ -5,19 +5,21 @@ python -m benchmarks.bench_states [TRIALS]
 
 import sys
 from collections.abc import Callable, Iterable
+from functools import partial
 from statistics import median
 
 import numpy as np
 
 from flaky_tracker.quarantine.cover import rise_above
-from flaky_tracker.states.changes import Flags
+from flaky_tracker.states.changes import Flags, Floats, Integers
 from flaky_tracker.states.hosts import Peers
-from flaky_tracker.states.rules import Judgement, judge
+from flaky_tracker.states.rules import DAY, Judgement, judge, judge_with_faults
 from flaky_tracker.states.signatures import lane_specificity
 from nightowl_base.counts import Counts
 
 Random = np.random.Generator
 HOSTS = 20
+REPEATS = 20
 
 
 def look(failed: Flags) -> Judgement:
@@ -43,6 +45,55 @@ def step(random: Random, rate: float, length: int, trials: int) -> tuple[float, 
             cuts.append(found.cuts[-1])
     holds = sum(cut.earliest <= middle <= cut.latest for cut in cuts) / len(cuts)
     return len(cuts) / trials, holds, median(cut.latest - cut.earliest + 1 for cut in cuts)
+
+
+def alike_nights(random: Random, rates: Floats, correlation: float) -> Flags:
+    """Each night draws its own rate, around the one given, for all of its repeats."""
+    spread, inside = 1 / correlation - 1, rates.clip(1e-9, 1 - 1e-9)
+    own = random.beta(inside * spread, (1 - inside) * spread)
+    return random.random(len(rates) * REPEATS) < np.repeat(own, REPEATS)
+
+
+def look_at_nights(failed: Flags) -> str:
+    night, repeat = np.divmod(np.arange(len(failed)), REPEATS)
+    return judge(failed, night * DAY + 60.0 * repeat, repeat == 0).state
+
+
+def nightly_alarms(random: Random, rate: float, correlation: float) -> list[bool]:
+    """For each of 30 steady nights, whether the morning's state is `regressed`."""
+    failed = alike_nights(random, np.full(30, rate), correlation)
+    return [look_at_nights(failed[: n * REPEATS]) == "regressed" for n in range(1, 31)]
+
+
+def nightly_rise(random: Random, before: float, after: float, nights: int) -> bool:
+    rates = np.repeat([before, after], [30, nights])
+    return look_at_nights(alike_nights(random, rates, 0.2)) == "regressed"
+
+
+def look_at_faults(fault: Integers) -> str:
+    """Each attempt names its fault by a number, and 0 is a pass."""
+    seen = {str(n): fault == n for n in range(1, fault.max() + 1)}
+    times, new_commit = 60.0 * np.arange(len(fault)), np.ones(len(fault), np.bool_)
+    return judge_with_faults(fault > 0, times, new_commit, seen).state
+
+
+def false_alarm_among_faults(random: Random) -> bool:
+    """A rise can only come to light with a failure."""
+    fault = random.choice(4, 200, p=[0.85, 0.05, 0.05, 0.05])
+    return any(look_at_faults(fault[: at + 1]) == "regressed" for at in np.flatnonzero(fault))
+
+
+def measure_nights(random: Random, trials: int) -> Iterable[tuple[str, float, str, float | None]]:
+    for rate, correlation in ((0.1, 0.2), (0.1, 0.05), (0.02, 0.2), (0.3, 0.2)):
+        alarms = np.array([nightly_alarms(random, rate, correlation) for _ in range(trials)])
+        name = f"30 nights of {REPEATS} at {rate}, correlated at {correlation}"
+        yield f"{name}: regressed", alarms[:, -1].mean(), "<=", 0.02
+        yield "  on any of the mornings", alarms.any(axis=1).mean(), "", None
+    for before, after, nights in ((0, 1, 1), (0.1, 1, 1), (0.1, 1, 2), (0, 0.3, 3), (0.1, 0.5, 5)):
+        found = share(trials, partial(nightly_rise, random, before, after, nights))
+        yield f"such nights go from {before} to {after}: found after {nights}", found, "", None
+    alarms = share(trials, partial(false_alarm_among_faults, random))
+    yield "three faults at a steady 0.05 each, 200 looks: ever regressed", alarms, "", None
 
 
 def flagged_hosts(random: Random, rate: float, first_host_rate: float, each: int) -> set[int]:
@@ -102,6 +153,7 @@ def measure(trials: int) -> Iterable[tuple[str, float, str, float | None]]:
     for rate in (0.3, 1.0):
         counts = [failures_until_lapse(random, rate, 200) or np.inf for _ in range(trials)]
         yield f"quarantined 0.1 becomes {rate}: median failures to red", median(counts), "", None
+    yield from measure_nights(np.random.default_rng(0), trials)
 
 
 def main() -> None:

@@ -1,20 +1,22 @@
 """Find where a failure rate changed, in a sequence of passes and failures.
 
-A stretch of attempts has one rate: exactly 0, exactly 1, or anything between, each equally
-likely beforehand. A cut is made where the Bayes factor for two stretches over one is large.
+A cut is made where the Bayes factor for two stretches, each with one rate, over one is large.
 """
 
 import math
 from bisect import bisect_left
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Flags = NDArray[np.bool_]
-Integers = NDArray[np.int64]
-Floats = NDArray[np.float64]
+from flaky_tracker.states.likelihoods import Flags as Flags
+from flaky_tracker.states.likelihoods import Floats as Floats
+from flaky_tracker.states.likelihoods import Integers as Integers
+from flaky_tracker.states.likelihoods import log_likelihood as log_likelihood
+from flaky_tracker.states.likelihoods import log_likelihood_of_nights, night_terms
 
 # People look after every attempt. These factors keep a steady history from ever being called
 # changed in all but 2% of cases; benchmarks/bench_states.py measures it.
@@ -33,6 +35,8 @@ WITHIN_COMMIT_PRIOR = 0.1
 # Episodes are sought among the latest runs of failures, as the work grows with their square.
 MOST_EPISODE_RUNS = 64
 
+_Span = tuple[int | Integers, int | Integers]
+
 
 @dataclass(frozen=True)
 class Cut:
@@ -44,44 +48,74 @@ class Cut:
     evident: int  # the attempt with which the evidence first sufficed
 
 
-def log_likelihood(failures: Integers, attempts: Integers) -> Floats:
-    """Of a sequence with that many failures, when it has one unknown rate."""
-    factorials = _log_factorials(int(attempts.max() + 1).bit_length())
-    between = factorials[failures] + factorials[attempts - failures] - factorials[attempts + 1]
-    pure = (failures == 0) | (failures == attempts)
-    return np.where(pure, np.log1p(1 / (attempts + 1)), between) - math.log(3)
+def find_changes(
+    failed: Flags, new_commit: Flags | None = None, new_night: Flags | None = None
+) -> list[Cut]:
+    """Find every change, oldest first.
 
-
-def find_changes(failed: Flags, new_commit: Flags | None = None) -> list[Cut]:
-    """Every change, oldest first. `new_commit` marks the first attempt at each commit."""
+    `new_commit` marks the first attempt at each commit, and `new_night` the first of each night's
+    repeats. Without it, the attempts are taken to be independent.
+    """
     total = len(failed)
     if not FEWEST_FAILURES <= np.count_nonzero(failed) < total:
         return []
-    history = _History(failed, np.ones(total, np.bool_) if new_commit is None else new_commit)
-    edges, pending = [0, total], [(0, total)]
-    while pending:
-        start, end = pending.pop()
-        if cuts := history.split(start, end):
-            edges += cuts
-            pending += zip([start, *cuts], [*cuts, end], strict=True)
-    edges.sort()
-    # A cut made early saw several changes at once, so each is placed again between its neighbours.
-    found: list[Cut] = []
-    for end in edges[2:]:
-        found.append(history.locate(found[-1].at if found else 0, end))
+    new_commit = np.ones(total, np.bool_) if new_commit is None else new_commit
+    cuts = _Attempts(failed, np.arange(total + 1), new_commit).cuts()
+    # Being alike only weakens the evidence, so the costlier search can wait for the cheaper one.
+    if not cuts or new_night is None or new_night[1:].all() or not new_night[1:].any():
+        return cuts
+    edges = np.union1d(np.flatnonzero(new_night), [0, total])
+    inner = _within_nights(failed, edges, cuts)
+    edges = np.union1d(edges, np.array(list(inner), np.int64))
+    found = []
+    for cut in _Nights(failed, edges, new_commit).cuts():
+        at, earliest, latest = edges[[cut.at, cut.earliest, cut.latest]].tolist()
+        if at in inner:
+            earliest, latest = min(earliest, inner[at].earliest), max(latest, inner[at].latest)
+        found.append(Cut(at, earliest, latest, int(edges[cut.evident + 1]) - 1))
     return found
 
 
-class _History:
-    def __init__(self, failed: Flags, new_commit: Flags) -> None:
-        self.failed = failed
-        self.new_commit = new_commit
-        self.before = np.concatenate(([0], failed.cumsum()))  # failures before each index
+def _within_nights(failed: Flags, edges: Integers, suspected: list[Cut]) -> dict[int, Cut]:
+    """Find the changes that a night shows by itself, as when its host broke half way."""
+    found = {}
+    for night in set(edges.searchsorted([cut.at for cut in suspected], "right").tolist()):
+        start, end = edges[night - 1 : night + 1].tolist()
+        for cut in find_changes(failed[start:end]):
+            found[start + cut.at] = Cut(*(start + index for index in astuple(cut)))
+    return found
+
+
+class _Attempts:
+    """The search for changes. Its indices count steps, which here are single attempts."""
+
+    def __init__(self, failed: Flags, edges: Integers, new_commit: Flags) -> None:
+        self.new_commit = new_commit[edges[:-1]]
+        self.attempts = edges  # before each step
+        self.before = np.concatenate(([0], failed.cumsum()))[edges]  # failures before each step
+        self.failed = np.diff(self.before) > failed.mean() * np.diff(edges)  # worse than usual
+
+    def cuts(self) -> list[Cut]:
+        total = len(self.failed)
+        edges, pending = [0, total], [(0, total)]
+        while pending:
+            start, end = pending.pop()
+            if cuts := self.split(start, end):
+                edges += cuts
+                pending += zip([start, *cuts], [*cuts, end], strict=True)
+        edges.sort()
+        # A cut made early saw several changes at once, so each is placed again between its
+        # neighbours.
+        found: list[Cut] = []
+        for end in edges[2:]:
+            found.append(self.locate(found[-1].at if found else 0, end))
+        return found
 
     def split(self, start: int, end: int) -> list[int]:
         """The cuts that the evidence demands of this stretch: none, one or an episode's two."""
         failures = self.before[end] - self.before[start]
-        if not FEWEST_FAILURES <= failures < end - start:
+        attempts = self.attempts[end] - self.attempts[start]
+        if end - start < 2 or not FEWEST_FAILURES <= failures < attempts:
             return []
         factors = self._cut_factors(start, end)
         evidence, at = np.logaddexp.reduce(factors), start + 1 + int(factors.argmax())
@@ -100,12 +134,13 @@ class _History:
 
     def _rose(self, start: int, at: int, end: int) -> bool:
         """Whether the evidence for a rise sufficed just after one of the latest failures."""
-        failures = at + np.flatnonzero(self.failed[at:end])[FEWEST_FAILURES - 1 :]
+        failures = at + np.flatnonzero(self.failed[at:end])
+        failures = failures[self.before[failures + 1] - self.before[at] >= FEWEST_FAILURES]
         return any(self._sufficed(start, last) for last in failures[-MOST_HELD_FAILURES:].tolist())
 
     def _evident(self, start: int, at: int, end: int) -> int:
         """Evidence for a rise peaks at failures, and that for a fall at passes."""
-        rose = self.failed[at:end].mean() > self.failed[start:at].mean()
+        rose = self._rate(at, end) > self._rate(start, at)
         peaks = (at + np.flatnonzero(self.failed[at:end] == rose)).tolist()
         first = bisect_left(peaks, True, key=lambda last: self._sufficed(start, last))
         # An episode's edges need not suffice one at a time.
@@ -114,13 +149,17 @@ class _History:
     def _sufficed(self, start: int, last: int) -> bool:
         return bool(np.logaddexp.reduce(self._cut_factors(start, last + 1)) >= CUT_EVIDENCE)
 
-    def _stretch(self, start: int | Integers, end: int | Integers) -> Floats:
-        return log_likelihood(self.before[end] - self.before[start], np.asarray(end - start))
+    def _rate(self, start: int, end: int) -> float:
+        return float(_sum(self.before, [(start, end)]) / _sum(self.attempts, [(start, end)]))
+
+    def _likelihood(self, *spans: _Span) -> Floats:
+        """The log-likelihood of the steps in these spans, when they all have one rate."""
+        return log_likelihood(_sum(self.before, spans), _sum(self.attempts, spans))
 
     def _cut_factors(self, start: int, end: int) -> Floats:
         """Each place's share of the Bayes factor for one change, in logarithms."""
-        heads = self._stretch(start, np.arange(start + 1, end + 1))
-        tails = self._stretch(np.arange(start + 1, end), end)
+        heads = self._likelihood((start, np.arange(start + 1, end + 1)))
+        tails = self._likelihood((np.arange(start + 1, end), end))
         between_commits = self.new_commit[start + 1 : end]
         boundaries = np.count_nonzero(between_commits)
         within = len(tails) - boundaries
@@ -142,17 +181,28 @@ class _History:
         if not len(rise):
             return []
         first, last = rises[rise], falls[fall]
-        total, failures = end - start, self.before[end] - self.before[start]
-        inside = self.before[last] - self.before[first]
-        outside = log_likelihood(failures - inside, total - (last - first))
-        factors = self._stretch(first, last) + outside
-        against = self._stretch(start, np.array([end]))[0] + math.log(math.comb(total - 1, 2))
+        factors = self._likelihood((first, last)) + self._likelihood((start, first), (last, end))
+        steady = self._likelihood((start, np.array([end])))[0]
+        against = steady + math.log(math.comb(end - start - 1, 2))
         if np.logaddexp.reduce(factors) - against < EPISODE_EVIDENCE:
             return []
         best = factors.argmax()
         return [int(first[best]), int(last[best])]
 
 
-@cache
-def _log_factorials(bits: int) -> Floats:
-    return np.concatenate(([0.0], np.log(np.arange(1, 2**bits + 1)).cumsum()))
+class _Nights(_Attempts):
+    """The same search, where a step is one night's repeats, and these may be alike."""
+
+    def __init__(self, failed: Flags, edges: Integers, new_commit: Flags) -> None:
+        super().__init__(failed, edges, new_commit)
+        terms = night_terms(np.diff(self.before), np.diff(edges))
+        self.terms = np.vstack([np.zeros(terms.shape[1]), terms.cumsum(axis=0)])
+
+    def _likelihood(self, *spans: _Span) -> Floats:
+        sums = (_sum(totals, spans) for totals in (self.before, self.attempts, self.terms))
+        return log_likelihood_of_nights(*sums)
+
+
+def _sum(running_totals: NDArray[Any], spans: Sequence[_Span]) -> Any:
+    first, *others = (running_totals[end] - running_totals[start] for start, end in spans)
+    return sum(others, first)

@@ -1,5 +1,6 @@
 """The attempts that count, grouped by check and lane, and ordered by commit and then by time."""
 
+import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -8,12 +9,13 @@ from itertools import pairwise
 import numpy as np
 
 from flaky_tracker.index.columns import Columns
-from flaky_tracker.index.packing import OUTCOMES, PASSED
+from flaky_tracker.index.packing import FAILED, OUTCOMES, PASSED
 from flaky_tracker.renames import Renames
 from flaky_tracker.scope import reason_left_out
 from flaky_tracker.states.changes import Flags, Floats, Integers
 from flaky_tracker.states.commit_order import commit_places
 from flaky_tracker.states.heirs import hand_over
+from flaky_tracker.states.present import Timeline, misdated_passes, places_in_use, unplaced_repros
 from flaky_tracker.states.results import Sighting
 
 _NO_HASH = -1
@@ -62,7 +64,11 @@ def moment(timestamp: float) -> datetime:
 
 
 def arrange(
-    columns: Columns, renames: Renames, branches: tuple[str, ...], ranks: dict[str, int]
+    columns: Columns,
+    renames: Renames,
+    branches: tuple[str, ...],
+    ranks: dict[str, int],
+    now: float = math.inf,
 ) -> History:
     words = columns.words
     reasons = [reason_left_out(origin, branches) for origin in words.origin]
@@ -79,7 +85,7 @@ def arrange(
     numbers = {name: number for number, name in enumerate(names)}
     cell = np.array([numbers[current[s.check], s.lane] for s in words.series], np.int64)
     cell, place = cell[columns.series], commit_places(columns, ranks)
-    order = np.argsort(cell * len(cell) + place, kind="stable")
+    order = _order(columns, cell, place, ranks, now, left_out)
 
     former = defaultdict(list)
     for old in sorted(renames.new_names):
@@ -104,6 +110,44 @@ def arrange(
         left_out["earlier_configurations"] = dropped
     cell = np.repeat(np.arange(len(cells)), [found.end - found.start for found in cells])
     return History(columns.take(order[keep]), cells, cell, place[order[keep]], dict(left_out))
+
+
+def _order(
+    columns: Columns,
+    cell: Integers,
+    place: Integers,
+    ranks: dict[str, int],
+    now: float,
+    left_out: Counter[str],
+) -> Integers:
+    """Sort attempts by cell and place, after amending `place` and `left_out` for the present."""
+    order = np.argsort(cell * len(cell) + place, kind="stable")
+    words, cells = columns.words, cell[order]
+    is_repro = np.array([o.purpose == "repro" for o in words.origin], np.bool_)[columns.origin]
+    in_use = np.bincount(columns.commit[~is_repro], minlength=len(words.commit)) > 0
+    in_git = np.array([commit in ranks for commit in words.commit], np.bool_)
+    odd = (is_repro | (columns.started_at > now))[order]
+    odd[1:] |= (order[1:] < order[:-1]) & (cells[1:] == cells[:-1])
+    keep = np.ones(len(order), np.bool_)
+
+    def timeline(own: Integers) -> Timeline:
+        failed, passed = (columns.outcome[own] == code for code in (FAILED, PASSED))
+        return Timeline(own, place[own], columns.started_at[own], failed, passed, is_repro[own])
+
+    for number in np.unique(cells[odd]).tolist():
+        start, end = cells.searchsorted([number, number + 1]).tolist()
+        own = np.sort(order[start:end])
+        line, commits = timeline(own), columns.commit[own]
+        for reason, dropped in (
+            ("misdated", misdated_passes(line, now)),
+            ("unplaced_repros", unplaced_repros(line, in_use[commits], in_git[commits])),
+        ):
+            keep[own[dropped]] = False
+            left_out += Counter({reason: int(np.count_nonzero(dropped))})
+        kept = own[keep[own]]
+        place[kept] = places_in_use(timeline(kept))
+        order[start:end] = own[np.argsort(place[own], kind="stable")]
+    return order[keep[order]]
 
 
 def spans(values: Integers) -> list[tuple[int, int]]:

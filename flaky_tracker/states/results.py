@@ -31,6 +31,15 @@ class Difference(msgspec.Struct, frozen=True):
     after: list[str | None]
 
 
+class FaultRise(msgspec.Struct, frozen=True):
+    """The fault whose own rate rose at a change."""
+
+    signature: str
+    title: str
+    before: Counts
+    after: Counts
+
+
 class Change(msgspec.Struct, frozen=True, kw_only=True):
     direction: Literal["rose", "fell"]
     # The change came after the first commit, and no later than the second. For a rise, these
@@ -45,6 +54,7 @@ class Change(msgspec.Struct, frozen=True, kw_only=True):
     after: Counts
     within_commit: bool  # the likeliest place lies between two attempts at one commit
     differences: list[Difference] = []  # for the latest change, if it rose within a commit
+    fault: FaultRise | None = None  # when one fault shows the rise, and the whole check does not
 
 
 class SignatureCount(msgspec.Struct, frozen=True, kw_only=True):
@@ -80,6 +90,7 @@ class Row(msgspec.Struct, frozen=True, kw_only=True):
     recent: list[Sighting]  # by commit, then by time
     config_hash: str | None
     former_names: list[str]
+    failing_streak: int = 0  # failures that no pass has followed
 
     @property
     def change(self) -> Change | None:

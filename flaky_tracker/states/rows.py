@@ -5,13 +5,21 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
 from flaky_tracker.index.packing import FAILED, OUTCOMES, PASSED, PackedFault
 from flaky_tracker.records import UNKNOWN_COMMIT
-from flaky_tracker.states.changes import Cut, Flags, Integers
+from flaky_tracker.states.changes import FEWEST_FAILURES, Cut, Flags, Integers
 from flaky_tracker.states.history import Cell, History, moment
-from flaky_tracker.states.results import Change, Difference, Row, Sighting, SignatureCount
-from flaky_tracker.states.rules import DAY, judge
+from flaky_tracker.states.results import (
+    Change,
+    Difference,
+    FaultRise,
+    Row,
+    Sighting,
+    SignatureCount,
+)
+from flaky_tracker.states.rules import DAY, failing_streak, judge_with_faults
 from nightowl_base.counts import Counts
 from nightowl_base.intervals import wilson_interval
 
@@ -39,7 +47,11 @@ def judge_cell(history: History, cell: Cell, now: float, recent: int, compare: C
     commits = columns.commit[judged]
     new_commit = np.ones(len(judged), np.bool_)
     new_commit[1:] = commits[1:] != commits[:-1]
-    judgement = judge(failed, started_at, new_commit)
+    failing = np.flatnonzero(failed)
+    by_time = judged[failing[np.argsort(started_at[failing], kind="stable")]]
+    signatures = _signature_counts(history, by_time)
+    faults = _sightings_by_fault(history, judged, failing, signatures)
+    judgement = judge_with_faults(failed, started_at, new_commit, faults)
 
     cuts = judgement.cuts
     edges = [0, *(cut.at for cut in cuts), len(judged)]
@@ -47,9 +59,11 @@ def judge_cell(history: History, cell: Cell, now: float, recent: int, compare: C
         _change(history, judged, failed, cut, edges[n], edges[n + 2], compare)
         for n, cut in enumerate(cuts)
     ]
-    failing = np.flatnonzero(failed)
-    by_time = judged[failing[np.argsort(started_at[failing], kind="stable")]]
-    signatures = _signature_counts(history, by_time)
+    if risen := judgement.signature:
+        title = next(found.title for found in signatures if found.signature == risen)
+        before, after = faults[risen][edges[-3] : edges[-2]], faults[risen][edges[-2] :]
+        fault = FaultRise(risen, title, _rate(before), _rate(after))
+        changes[-1] = replace(changes[-1], direction="rose", fault=fault)
     judged_at = float(started_at.max()) if len(judged) else None
     newest = cell.end - 1 - int(columns.started_at[cell.start : cell.end][::-1].argmax())
     shown = history.sightings([*range(max(cell.start, cell.end - recent), cell.end), newest])
@@ -74,8 +88,25 @@ def judge_cell(history: History, cell: Cell, now: float, recent: int, compare: C
         recent=shown,
         config_hash=cell.config_hash,
         former_names=cell.former_names,
+        failing_streak=failing_streak(failed),
     )
     return Judged(row, judged, judged[edges[1:-1]].tolist())
+
+
+def _sightings_by_fault(
+    history: History, judged: Integers, failing: Integers, signatures: list[SignatureCount]
+) -> dict[str, Flags]:
+    """Mark where each repeated fault was seen. A failure without a diagnosis may be any of them."""
+    if sum(found.signature is not None for found in signatures) < 2:
+        return {}
+    faults, codes = history.columns.words.fault, history.columns.fault[judged[failing]].tolist()
+    names = np.array([fault.signature if (fault := faults[code]) else "" for code in codes])
+    seen = {}
+    for found in signatures:
+        if found.signature and found.count >= FEWEST_FAILURES:
+            seen[found.signature] = np.zeros(len(judged), np.bool_)
+            seen[found.signature][failing] = (names == found.signature) | (names == "")
+    return seen
 
 
 def _start(sighting: Sighting) -> float:

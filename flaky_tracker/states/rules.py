@@ -1,5 +1,6 @@
 """The state of one check on one lane, from its passes and failures alone."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,12 +15,18 @@ REGRESSED_DAYS = 30
 FIXED_DAYS = 14
 LATELY_DAYS = 14
 FAILING_FAILURES = 3
+# A flake is failing once its newest failures in a row are this unlikely at its rate, or this many.
+STREAK_CHANCE = 0.01
+LONGEST_FLAKY_STREAK = 4
+# Attempts at one commit are one night's repeats, until a pause this long.
+NIGHT_GAP_SECONDS = 6 * 3600
 
 
 @dataclass(frozen=True)
 class Judgement:
     state: State
     cuts: list[Cut]
+    signature: str | None = None  # the fault that rose at the last cut, if only it shows that
 
 
 def clean_attempts_needed(failures: int, attempts: int) -> int:
@@ -27,16 +34,48 @@ def clean_attempts_needed(failures: int, attempts: int) -> int:
     return attempts_to_see(wilson_interval(failures, attempts)[0])
 
 
+def night_starts(started_at: Floats, new_commit: Flags) -> Flags:
+    """Mark the first of each night's repeats."""
+    starts = new_commit.copy()
+    starts[1:] |= np.abs(started_at[1:] - started_at[:-1]) >= NIGHT_GAP_SECONDS
+    return starts
+
+
+def failing_streak(failed: Flags) -> int:
+    """Count the failures that no pass has followed."""
+    return len(failed) if failed.all() else int(failed[::-1].argmin())
+
+
 def judge(failed: Flags, started_at: Floats, new_commit: Flags | None = None) -> Judgement:
     """Ages count back from the newest of these attempts, so only evidence moves a state on."""
     if not len(failed):
         return Judgement("unknown", [])
-    cuts = find_changes(failed, new_commit)
+    new_night = None if new_commit is None else night_starts(started_at, new_commit)
+    cuts = find_changes(failed, new_commit, new_night)
     if cuts and not failed[cuts[-1].at :].any():
         before = _before_latest(failed, cuts)
         if len(failed) - cuts[-1].at < clean_attempts_needed(int(before.sum()), len(before)):
             cuts.pop()  # a lull, so far
     return Judgement(_state(failed, started_at, cuts), cuts)
+
+
+def judge_with_faults(
+    failed: Flags, started_at: Floats, new_commit: Flags, faults: Mapping[str, Flags]
+) -> Judgement:
+    """Judge a check, and each of its faults: one may rise while the whole hardly moves.
+
+    `faults` marks, by signature, the attempts that may have failed with it.
+    """
+    found = judge(failed, started_at, new_commit)
+    for signature, seen in faults.items():
+        own = judge(seen, started_at, new_commit)
+        if own.state != "regressed":
+            continue
+        cut = own.cuts[-1]
+        if found.state != "regressed" or cut.earliest > found.cuts[-1].latest:
+            earlier = [other for other in found.cuts if other.at < cut.earliest]
+            found = Judgement("regressed", [*earlier, cut], signature)
+    return found
 
 
 def _before_latest(failed: Flags, cuts: list[Cut]) -> Flags:
@@ -56,9 +95,13 @@ def _state(failed: Flags, started_at: Floats, cuts: list[Cut]) -> State:
     if not failures:
         return "passing"
     # Failures that no pass has followed do not mix with passes, whatever came before them.
-    mixed = not since[-failures:].all()
-    if failures >= FAILING_FAILURES and not mixed:
-        return "failing"
+    streak = failing_streak(since)
+    mixed = failures > streak
+    if streak >= FAILING_FAILURES:
+        chance = since[:-streak].mean() ** streak if mixed else 0
+        if chance <= STREAK_CHANCE or streak > LONGEST_FLAKY_STREAK:
+            return "failing"
     if failures >= FEWEST_FAILURES and mixed:
         return "flaky"
-    return "new" if now - started_at[start:][since].max() <= LATELY_DAYS * DAY else "passing"
+    lately = now - started_at[start:][since].max() <= LATELY_DAYS * DAY
+    return "new" if streak or lately else "passing"

@@ -36,7 +36,7 @@ def verdict(row: Row, signatures: Mapping[str, Signature]) -> list[str]:
 
 def repro_command(row: Row) -> str:
     """With enough attempts to see the fault 95 times in 100, at its current rate."""
-    if row.state == "new" and not row.clean_streak:
+    if row.state in ("new", "failing") and not row.clean_streak:
         # No pass has followed it, so it may well be certain, which a few attempts settle.
         return repro_check_command(row.check, FEWEST_REPRO_ATTEMPTS)
     rate = row.current if row.current.failures else Counts(row.attempts, row.failures)
@@ -57,7 +57,10 @@ def bisect_command(row: Row) -> str | None:
 
 
 def describe_change(change: Change) -> str:
-    rates = f"The rate {change.direction} from {_of(change.before)} to {_of(change.after)}"
+    subject, counts = (
+        (f' of "{change.fault.title}"', change.fault) if change.fault else ("", change)
+    )
+    rates = f"The rate{subject} {change.direction} from {_of(counts.before)} to {_of(counts.after)}"
     when = f"around {change.started_at:%Y-%m-%d}"
     if change.likeliest == UNKNOWN_COMMIT:
         sentence = f"{rates} {when}; no commit was recorded."
@@ -108,6 +111,8 @@ def describe_left_out(left_out: Mapping[str, int], branches: Iterable[str]) -> s
         "pull_requests": "from pull requests",
         "other_branches": f"from branches other than {' and '.join(branches)} (see --branch)",
         "earlier_configurations": "under earlier configurations",
+        "unplaced_repros": "from repros at commits that may be old ones (see --repo)",
+        "misdated": "dated in the future by a wrong clock",
     }
     parts = [
         f"{left_out[reason]:,} {text}" for reason, text in reasons.items() if reason in left_out
@@ -120,10 +125,12 @@ def _headline(row: Row) -> str:
     if row.state == "unknown":
         others = [f"{count} {outcome}" for outcome, count in row.outcomes.items() if count]
         return f"{subject} is unknown: nothing has been judged ({', '.join(others)})."
+    lately = row.state == "failing" and row.failing_streak < row.failures
+    streak = f" The last {row.failing_streak:,} all failed." if lately else ""
     verb = {"regressed": "has regressed", "new": "has a new failure"}.get(row.state)
     return (
         f"{subject} {verb or f'is {row.state}'}: {row.failures:,} of {row.attempts:,} attempts "
-        f"failed ({describe_rate(row.failures, row.attempts)})."
+        f"failed ({describe_rate(row.failures, row.attempts)}).{streak}"
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from flaky_tracker.index.packing import FAILED, INFRA
 from flaky_tracker.states.changes import Integers
 from flaky_tracker.states.history import History, spans
-from flaky_tracker.states.results import WORST_FIRST, Signature, Specificity
+from flaky_tracker.states.results import WORST_FIRST, Signature, Specificity, State
 from flaky_tracker.states.rows import Judged
 from nightowl_base.counts import Counts
 from nightowl_base.intervals import wilson_interval
@@ -91,13 +91,7 @@ class _Grouper:
                 failed[number].append(index)
         failures = outcomes.count(FAILED)
         attempts = sum(self.cells[number].row.attempts for number in failed or set(numbers))
-        # A fault that was cured does not take on the state of a later one in the same check.
-        states = [
-            cell.row.state
-            if not cell.cuts or indices[-1] >= cell.cuts[-1] or cell.row.state == "fixed"
-            else "passing"
-            for cell, indices in ((self.cells[number], found) for number, found in failed.items())
-        ]
+        states = [_state(self.cells[n], found, fault.signature) for n, found in failed.items()]
         seconds = columns.seconds[seen]
         return Signature(
             signature=fault.signature,
@@ -138,6 +132,16 @@ class _Grouper:
         first = max((place[cut] for cut in cuts if cut <= failures[0]), default=0)
         last = min((place[cut - 1] for cut in cuts if cut > failures[-1]), default=np.inf)
         return int(first), int(min(last, np.iinfo(np.int32).max))
+
+
+def _state(cell: Judged, failures: list[int], signature: str) -> State:
+    """An older fault does not take on the state of a later one in the same check."""
+    row = cell.row
+    if cell.cuts and failures[-1] < cell.cuts[-1] and row.state != "fixed":
+        return "passing"
+    if row.change and row.change.fault and row.change.fault.signature != signature:
+        return "flaky" if len(failures) > 1 else "new"
+    return row.state
 
 
 def _tally(names: Iterable[str]) -> dict[str, int]:

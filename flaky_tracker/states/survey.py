@@ -47,7 +47,8 @@ def examine(
     ranks = git_ranks(repo, columns.words.commit) if repo else {}
     if repo and not ranks and len(columns.key):
         problems.append(InputError("has none of the commits, so they are ordered by time", repo))
-    history = arrange(columns, load_renames(store.home, problems), branches, ranks)
+    renames = load_renames(store.home, problems)
+    history = arrange(columns, renames, branches, ranks, as_of.timestamp())
 
     def compare(passes: list[int], failures: list[int]) -> list[Difference]:
         return differences(store.records(passes), store.records(failures))

@@ -130,3 +130,38 @@ def test_a_lane_with_few_attempts_is_no_evidence_either_way():
     lanes = {"l4": Counts(48, 5), "a100": Counts(48, 0)}
     alone, with_few = lane_specificity([lanes]), lane_specificity([lanes | {"cpu": Counts(3, 0)}])
     assert (with_few.specific, with_few.chance) == (True, alone.chance)
+
+
+@pytest.mark.parametrize(
+    ("marks", "state"),
+    [
+        ("X" * 18 + "...X." + "X" * 25, "failing"),
+        (TENTH * 10 + "XXX", "failing"),
+        ("X." * 20 + "XXX", "flaky"),
+        ("X." * 20 + "XXXXX", "failing"),
+    ],
+)
+def test_a_flake_that_no_longer_passes_is_failing(marks, state):
+    assert judged(marks, DAY).state == state
+
+
+def nights(*failures):
+    failed = np.concatenate([np.arange(20) * count % 20 < count for count in failures])
+    return simulations.look_at_nights(failed)
+
+
+def test_a_bad_night_is_judged_by_how_much_the_nights_differ():
+    assert nights(*[0, 1, 7, 0, 0, 3] * 5, 13) == "flaky"
+    assert nights(*[2, 1, 3, 2, 2, 2] * 5, 13, 13) == "regressed"
+    assert nights(*[0] * 10, 20) == "regressed"
+
+
+def test_a_host_that_breaks_during_a_night_is_a_change():
+    failed, new_night = np.arange(200) >= 190, np.arange(200) % 40 == 0
+    assert [cut.at for cut in find_changes(failed, new_night, new_night)] == [190]
+
+
+def test_simulated_alike_repeats_rarely_look_like_a_regression():
+    random = np.random.default_rng(1)
+    histories = (simulations.alike_nights(random, np.full(30, 0.1), 0.2) for _ in range(100))
+    assert sum(simulations.look_at_nights(failed) == "regressed" for failed in histories) <= 2
