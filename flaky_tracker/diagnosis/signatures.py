@@ -3,11 +3,12 @@
 import hashlib
 import re
 
-from nightowl_base.secrets import Masker
+from nightowl_base.secrets import Masker, StableMasker
 
 _LONGEST_TITLE = 200
 _LONGEST_SIGNED = 600  # of a message; what follows is data, such as a list of tensors
 
+_SIGNED = StableMasker({})
 _MASKER = Masker({})  # knows tokens by their look, and credentials in URLs
 # A set of names, which Python prints in another order each time; a long one is cut short.
 _SET = re.compile(r"\{('[^']*'(?:, '[^']*')*)(?:(\})|,? ?(?:'[^']*)?$)")
@@ -48,7 +49,7 @@ def without_secrets(text: str) -> str:
 def normalise(message: str) -> str:
     """`message` without its pids, addresses, sizes, times and paths."""
     message = _SET.sub(_in_order, message)
-    text = " ".join(without_secrets(message[:_LONGEST_SIGNED]).split())
+    text = " ".join(_SIGNED.text(message[:_LONGEST_SIGNED]).split())
     for accident, placeholder in _ACCIDENTS:
         text = re.sub(accident, placeholder, text)
     text = re.sub(_NUMBER, lambda number: number["code"] or "N", text)

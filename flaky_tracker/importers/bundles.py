@@ -2,11 +2,11 @@
 
 import os
 import re
-import shutil
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from flaky_tracker.bundle import Bundle
+from flaky_tracker.importers.bundle_secrets import BundleMasker
 from flaky_tracker.importers.intake import Intake
 from flaky_tracker.records import Attempt
 from nightowl_base.errors import InputError
@@ -23,27 +23,28 @@ def import_bundle(source: Bundle, intake: Intake) -> None:
     for path in (source.plan_path, source.attempts_path):
         if path.is_symlink() or (path.exists() and not path.is_file()):
             raise InputError("is not a plain file; a bundle's links are never followed", path)
-    plan = source.plan()
+    masker = BundleMasker()
+    plan = masker.plan(source.plan())
     if not _FOLDER_NAME.fullmatch(plan.id):
         raise InputError(f'the id "{plan.id[:80]}" is not a folder name', source.plan_path)
     if plan.created_at.tzinfo is None:
         raise InputError("created_at has no time zone", source.plan_path)
     target = intake.home.bundle(plan.id)
     exists = target.folder.exists()
-    if exists and target.plan() != plan:
+    if exists and masker.plan(target.plan()) != plan:
         raise InputError(f'differs from the plan of "{plan.id}" in this home', source.plan_path)
     held = {attempt.id for attempt, _ in target.read_from(0)}
 
     with intake.draft_folder() as folder:
         draft = Bundle(folder / plan.id)
         draft.folder.mkdir()
-        gained, total = _merge_attempts(source, target, held, draft)
+        gained, total = _merge_attempts(source, target, held, draft, masker)
         added = {id_: gained[id_] for id_ in intake.unknown(gained)}
         unreported = sum(due.id not in held and due.id not in gained for due in plan.due)
         if not gained and (exists or not unreported):
             intake.count(None, {}, total)
             return
-        copied = _copy_files(source, target, draft, intake)
+        copied = _copy_files(source, target, draft, intake, masker)
         if exists:
             _extend(target, draft, copied)
         else:
@@ -56,10 +57,11 @@ def import_bundle(source: Bundle, intake: Intake) -> None:
 
 def import_history_folder(source: Path, intake: Intake) -> None:
     """Copy what the home lacks. A file replaces the home's only if it continues it."""
+    mask = BundleMasker().content
     for path in _plain_files(source, intake):
         target = intake.home.folder / source.name / path.relative_to(source)
-        theirs = read_bytes(path, MAX_HISTORY_FILE_BYTES)
-        ours = read_bytes(target, MAX_HISTORY_FILE_BYTES) if target.exists() else None
+        theirs = mask(read_bytes(path, MAX_HISTORY_FILE_BYTES))
+        ours = mask(read_bytes(target, MAX_HISTORY_FILE_BYTES)) if target.exists() else None
         if ours is not None and ours.startswith(theirs):
             continue
         if ours is not None and not theirs.startswith(ours):
@@ -71,21 +73,22 @@ def import_history_folder(source: Path, intake: Intake) -> None:
 
 
 def _merge_attempts(
-    source: Bundle, target: Bundle, held: set[str], draft: Bundle
+    source: Bundle, target: Bundle, held: set[str], draft: Bundle, masker: BundleMasker
 ) -> tuple[dict[str, str], int]:
-    """Draft the source's further lines as they are. Gives their outcomes, and its length."""
+    """Draft the source's further lines, masked. Gives their outcomes, and its length."""
     gained: dict[str, str] = {}
     line_number = 0
     with draft.attempts_path.open("wb") as stream:
         for line_number, (attempt, line) in enumerate(source.read_from(0), 1):
             if cause := _fault_in(attempt):
                 raise InputError(cause, source.attempts_path, line_number)
+            masked = masker.line(attempt, line)  # its log may yet be copied, even if it is held
             if attempt.id in held or attempt.id in gained:
                 continue
             if not gained:
                 stream.writelines(earlier for _, earlier in target.read_from(0))
             gained[attempt.id] = attempt.outcome
-            stream.write(line)
+            stream.write(masked)
         stream.flush()
         os.fsync(stream.fileno())
     return gained, line_number
@@ -100,7 +103,9 @@ def _fault_in(attempt: Attempt) -> str | None:
     return None
 
 
-def _copy_files(source: Bundle, target: Bundle, draft: Bundle, intake: Intake) -> list[Path]:
+def _copy_files(
+    source: Bundle, target: Bundle, draft: Bundle, intake: Intake, masker: BundleMasker
+) -> list[Path]:
     """Draft every file that the target lacks, or has less of. Gives their relative paths."""
     copied = []
     for path in _plain_files(source.folder, intake):
@@ -111,7 +116,10 @@ def _copy_files(source: Bundle, target: Bundle, draft: Bundle, intake: Intake) -
         ):
             continue
         (draft.folder / relative).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, draft.folder / relative)
+        if path == source.plan_path:
+            masker.copy_plan(source, draft)
+        else:
+            masker.copy(path, draft.folder / relative)
         copied.append(relative)
     return copied
 

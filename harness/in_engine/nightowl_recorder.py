@@ -165,7 +165,8 @@ def _encodable(text: str) -> str:
 
 
 def _secrets() -> list[str]:
-    values = (value for name, value in os.environ.items() if _SECRET_NAME.search(name))
+    declared = os.environ.get("NIGHTOWL_MASK", "").replace(",", " ").split()
+    values = (v for name, v in os.environ.items() if name in declared or _SECRET_NAME.search(name))
     return sorted((v for v in values if len(v) >= _SHORTEST_SECRET), key=len, reverse=True)
 
 

@@ -11,7 +11,7 @@ from flaky_tracker.records import Identity
 from harness.checks.base import Check
 from harness.engine.launch import ServerRequest
 from harness.engine.spec import EngineSpec
-from nightowl_base.secrets import Masker
+from nightowl_base.secrets import Masker, StableMasker
 
 
 @dataclass(frozen=True)
@@ -56,19 +56,22 @@ class Job:
 
     def config(self) -> dict[str, Any]:
         """The check with its files read in and its secrets masked: enough to run it again."""
+        return self._config(Masker)
+
+    def _config(self, masking: type[StableMasker]) -> dict[str, Any]:
         config = self.check.model_dump(mode="json", exclude_defaults=True, exclude={"engine"})
         if engine := self.engine.model_dump(mode="json", exclude_defaults=True):
             config["engine"] = engine
         # Only its own secrets, so that the hash does not depend on a host's environment.
         request, command = self.check.server(self.vendor), config.get("command", ())
         own = {**self.engine.env, **self.check.env, **(request.environment if request else {})}
-        masker = Masker(own, self.engine.command, command, request.arguments if request else ())
+        masker = masking(own, self.engine.command, command, request.arguments if request else ())
         masked: dict[str, Any] = masker.structure(config)
         return masked
 
     def config_hash(self, dataset: Identity | None) -> str:
         """A hash of what decides the result. Where the engine is installed does not."""
-        config = self.config()
+        config = self._config(StableMasker)
         engine = config.get("engine", {}) if self.check.server(self.vendor) else {}
         decisive = self.check.decisive(config)
         how_served = {k: v for k, v in engine.items() if k not in ("python", "program", "url")}

@@ -1,6 +1,7 @@
 """Read a matrix file, and the config files that it names."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from harness.checks import KINDS
 from harness.checks.base import Check
 from harness.matrix.schema import Lane, Matrix, MatrixFile
 from nightowl_base.errors import InputError, suggestion
+from nightowl_base.secrets import declare_secrets
 from nightowl_base.yamlfile import YamlFile, load_yaml
 
 DEFAULT_PATH = Path("ci/matrix.yaml")
@@ -25,6 +27,7 @@ def load_matrix(path: Path | None) -> Matrix:
         raise InputError("there is no matrix here; name one with --matrix", path)
     file = load_yaml(path)
     settings = _read_settings(file)
+    declare_secrets(settings.ci.secrets)
     checks: dict[str, Check] = {}
     lines: dict[str, int] = {}
     warnings: list[str] = []
@@ -49,6 +52,13 @@ def load_matrix_if_any(path: Path | None) -> Matrix:
     if matrix_path(path) != DEFAULT_PATH or path or DEFAULT_PATH.exists():
         return load_matrix(path)
     return empty_matrix()
+
+
+def declare_matrix_secrets(path: Path | None) -> None:
+    """Declare `ci.secrets`, for a command that needs nothing else of a matrix, nor a sound one."""
+    if matrix_path(path).is_file():
+        with suppress(InputError):
+            declare_secrets(_read_settings(load_yaml(matrix_path(path))).ci.secrets)
 
 
 def empty_matrix() -> Matrix:

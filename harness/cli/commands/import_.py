@@ -86,10 +86,12 @@ def import_(
     from flaky_tracker.importers.names import commit_name
     from flaky_tracker.importers.paths import PathImporter
     from flaky_tracker.store import open_store
+    from harness.matrix.load import declare_matrix_secrets
 
     if not paths and not pipeline:
         raise InputError("name a file or folder to import, or pass --buildkite ORG/PIPELINE")
     check_user_rules()
+    declare_matrix_secrets(matrix)
     commit = _given(commit)
     labels = Labels(_given(lane), commit and commit_name(commit), _given(run_id), _given(branch))
     if pipeline:

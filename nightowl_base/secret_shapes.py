@@ -1,0 +1,73 @@
+"""Find secrets by where they stand: in a header, a query, a JSON object or after an option."""
+
+import re
+from collections.abc import Iterator
+
+# No value holds a quote or a backslash, so that JSON stays JSON once it is masked.
+_WORD = r"""[^\s'"\\,;&<>(){}\[\]$*]"""
+_QUOTE = r"""\\{0,3}['"]"""
+# A bare "key" or "token" is not among these: an engine's logs and answers are full of them.
+_NAME = (
+    r"[\w-]{0,40}(?:api[_-]?keys?|secret|passw(?:or)?d|(?:access|secret|private)[_-]?key"
+    r"|(?:hf|hub|auth|access|api|bearer|refresh|session|github|private)[_-]?token)"
+)
+_HEADER = r"(?:authorization|\bx-[\w-]{0,40}(?:key|token|secret|auth)|api-key|private-token)"
+_LOGIN = r"(?!\d+:\d+\b)([\w.@+-]{1,80}):(?![:/]|\1\b)"  # not docker's 0:0 or root:root
+
+# Each shape is tried only on text that has one of its hints, since logs are large.
+_SHAPES = [
+    (hints, re.compile(pattern, re.IGNORECASE))
+    for hints, pattern in (
+        (
+            ("authorization", "-key", "-token", "-secret", "-auth", "apikey"),
+            rf"{_HEADER}(?:{_QUOTE})?: ?(?:{_QUOTE})?(?:(?:bearer|basic|token) |(?!bearer|basic))"
+            rf"(?P<secret>{_WORD}{{6,}})",
+        ),
+        (("cookie: ",), r"""cookie: (?P<secret>[\w.-]{1,80}=[^'"\\\r\n]+)"""),
+        (
+            ("key=", "token=", "secret=", "password=", "sig=", "signature=", "credential="),
+            rf"[?&](?:{_NAME}|key|token|sig|[\w-]{{0,20}}(?:signature|credential|security-token))="
+            rf"(?P<secret>{_WORD}+)",
+        ),
+        (
+            ("key", "_token", "-token", "secret", "passw"),
+            rf"""['"]{_NAME}{_QUOTE}: ?\[?{_QUOTE}(?P<secret>[^'"\\\r\n*]+)""",
+        ),
+        (
+            ("api_key",),  # as vLLM logs its arguments
+            r"""api_keys?['"]: \[(?:['"][^'"\r\n]{0,200}['"], )+['"](?P<secret>[^'"\\\r\n*]+)""",
+        ),
+        (
+            ("-u", "-proxy-user"),
+            rf"""(?<!\S)(?:-u ?|--(?:proxy-)?user[ =])['"]?{_LOGIN}(?P<secret>{_WORD}+)""",
+        ),
+        (
+            ("hooks.slack.com", "/api/webhooks/"),
+            r"(?:hooks\.slack\.com/\w+|discord(?:app)?\.com/api/webhooks)/(?P<secret>[\w/-]{20,})",
+        ),
+    )
+]
+# An argument is a setting, so there a plain "token" is a secret too.
+_IN_ARGUMENT = re.compile(rf"""['"]token{_QUOTE}: ?{_QUOTE}(?P<secret>[^'"\\\r\n*]+)""")
+# vLLM takes any number of keys after the option.
+_API_KEYS = re.compile(r"""--api[_-]keys?[ =]((?: *(?!-)['"]?[\w.~+/=:-]+['"]?(?![^\s;]))+)""")
+
+
+def hide_shaped(text: str, mask: str) -> str:
+    """Replace each secret that can be told by its place in `text`."""
+    for shape in _hinted(text):
+        text = shape.sub(lambda found: found[0].removesuffix(found["secret"]) + mask, text)
+    return text
+
+
+def shaped_secrets(line: str) -> Iterator[str]:
+    """Give the secrets of a command line."""
+    for shape in (*_hinted(line), _IN_ARGUMENT):
+        yield from (found["secret"] for found in shape.finditer(line))
+    for keys in _API_KEYS.findall(line):
+        yield from (key.strip("'\"") for key in keys.split())
+
+
+def _hinted(text: str) -> list[re.Pattern[str]]:
+    lower = text.lower()
+    return [shape for hints, shape in _SHAPES if any(hint in lower for hint in hints)]
