@@ -72,6 +72,7 @@ class Store:
         outcomes: Collection[str] | None = None,
         newest_first: bool = False,
         limit: int | None = None,
+        id_prefix: str | None = None,
     ) -> Iterator[Attempt]:
         """Whole records, by start time."""
         order = (_rows.started_at, _rows.key)
@@ -81,6 +82,8 @@ class Store:
             query = query.where(_rows.check == column_text(check))
         if lane is not None:
             query = query.where(_rows.lane == column_text(lane))
+        if id_prefix is not None:
+            query = query.where(_rows.id.startswith(column_text(id_prefix), autoescape=True))
         if outcomes is not None:
             codes = [code for code, outcome in enumerate(OUTCOMES) if outcome in outcomes]
             query = query.where(_rows.outcome.in_(codes))

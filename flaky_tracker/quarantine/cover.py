@@ -2,26 +2,31 @@
 
 import math
 from dataclasses import dataclass
-from datetime import UTC, date
+from datetime import UTC, date, timedelta
 from typing import Literal
 
 import numpy as np
 
-from flaky_tracker.quarantine.entries import Entry, Quarantine
-from flaky_tracker.records import Attempt
+from flaky_tracker.other_faults import failed_cases, is_case, other_faults
+from flaky_tracker.quarantine.entries import DEFAULT_DAYS, Entry, Quarantine
+from flaky_tracker.quarantine.sizes import Bounds, bounds_of, excess, figures
+from flaky_tracker.records import Attempt, Diagnosis
 from flaky_tracker.renames import load_renames
 from flaky_tracker.scope import Origin, reason_left_out, tracked_branches
 from flaky_tracker.states.changes import FEWEST_FAILURES, Flags, find_changes, log_likelihood
 from flaky_tracker.store import Store
 from flaky_tracker.succession import is_fault
 from nightowl_base.intervals import percent
+from nightowl_base.wording import listed
 
 # At an accepted 1 in 10, four failures in a row pass this factor and three do not.
 RISE_EVIDENCE = math.log(1000)
 # Enough to show a doubling of 1 in 20, and few enough to read for each failed attempt.
 RECENT_ATTEMPTS = 1000
+# A fault's size is taken from its latest failures.
+SIZED_FAILURES = 10
 
-Standing = Literal["covered", "expired", "rate_risen"]
+Standing = Literal["covered", "expired", "rate_risen", "larger", "unproven", "other_fault"]
 
 
 @dataclass(frozen=True)
@@ -41,15 +46,81 @@ def excuse(
     """None when no entry names this failure. Otherwise see `excused`: the entry may have lapsed."""
     if attempt.outcome != "failed" or attempt.diagnosis is None or not quarantine.entries:
         return None
+    if cases := failed_cases(attempt, store):
+        return _of_cases([(case, excuse(quarantine, case, store, branch)) for case in cases])
     names = load_renames(store.home, store.problems).all_names(attempt.check)
-    entries = [e for e in quarantine.entries if e.check in names and e.lane == attempt.lane]
-    entries = [e for e in entries if attempt.diagnosis.answers_to(e.signature)]
-    if not entries:
+    # A check's entry reaches its cases, unless it names a symptom, which each may have for itself.
+    suite = attempt.check.partition("::")[0] if is_case(attempt) else None
+    wider = [suite] if suite and not attempt.diagnosis.symptom else []
+    entries = [e for e in quarantine.entries if e.check in (*names, *wider)]
+    entries = [e for e in entries if e.lane == attempt.lane]
+    own = [e for e in entries if attempt.diagnosis.answers_to(e.signature)]
+    if not own:
         return None
-    entry = max(entries, key=lambda entry: entry.expires)
+    entry = max(own, key=lambda entry: entry.expires)
     history = recent_attempts(store, names, entry.lane, branch, including=attempt)
     today = attempt.started_at.astimezone(UTC).date()
-    return judge_entry(entry, sightings(history, entry.signature), today)
+    found = judge_entry(entry, sightings(history, entry.signature), today)
+    if not found.excused:
+        return found
+    named = [e.signature for e in entries if today <= e.expires]
+    return (
+        _too_large(entry, attempt, history)
+        or _unproven(entry, attempt, history, tracked_branches(branch))
+        or _second_fault(entry, named, other_faults(attempt, store))
+        or found
+    )
+
+
+def _of_cases(cases: list[tuple[Attempt, Excuse | None]]) -> Excuse | None:
+    """Excuse a `pytest` check just when each of its failed cases is excused."""
+    excuses = [found for _, found in cases if found]
+    if not excuses:
+        return None
+    if uncovered := [case.check for case, found in cases if not (found and found.excused)]:
+        sentence = f"The quarantine does not cover {listed(uncovered, 'or')}."
+        return Excuse(excuses[0].entry, "other_fault", sentence)
+    return Excuse(excuses[0].entry, "covered", "Each of its failed cases is quarantined.")
+
+
+def _too_large(entry: Entry, attempt: Attempt, history: list[Attempt]) -> Excuse | None:
+    bounds = Bounds(entry.at_least, entry.at_most)
+    if not any(bounds):  # then it goes by the failures from when it was presumably made
+        made = entry.expires - timedelta(DEFAULT_DAYS)
+        failures = [a for a in failures_with(history, entry.signature) if a.id != attempt.id]
+        early = [a for a in failures if a.started_at.date() < made]
+        bounds = bounds_of(early[-SIZED_FAILURES:] or failures[:1])
+    why = excess(attempt, bounds)
+    if not any(bounds) and figures(attempt).get("accuracy") == 0:
+        why = "no answer is right, and the entry gives no `at_least`"
+    return _refusal(entry, "larger", why) if why else None
+
+
+def _unproven(
+    entry: Entry, attempt: Attempt, history: list[Attempt], branches: tuple[str, ...]
+) -> Excuse | None:
+    """A change's own crash may look just like a flake's. It must show that it can pass."""
+    origin, is_symptom = Origin.of(attempt), attempt.diagnosis and attempt.diagnosis.symptom
+    if not is_symptom or entry.rate >= 1 or reason_left_out(origin, branches) is None:
+        return None
+    own = [a for a in history if Origin.of(a) == origin and a.commit == attempt.commit]
+    if any(a.outcome == "passed" for a in own):
+        return None
+    why = "other faults share this symptom, and this change has not passed once; run it again"
+    return _refusal(entry, "unproven", why)
+
+
+def _second_fault(entry: Entry, named: list[str], others: list[Diagnosis]) -> Excuse | None:
+    for fault in others:
+        if not any(map(fault.answers_to, named)):
+            why = f'it also failed with "{fault.title}" ({fault.signature}), which no entry names'
+            return _refusal(entry, "other_fault", why)
+    return None
+
+
+def _refusal(entry: Entry, standing: Standing, why: str) -> Excuse:
+    sentence = f"The quarantine of {entry.signature} does not cover this attempt: {why}."
+    return Excuse(entry, standing, sentence)
 
 
 def judge_entry(entry: Entry, seen: Flags, today: date) -> Excuse:
@@ -106,6 +177,10 @@ def recent_attempts(
             if origin == own or reason_left_out(origin, branches) is None:
                 found[attempt.id] = attempt
     return sorted(found.values(), key=lambda attempt: attempt.started_at.timestamp())
+
+
+def failures_with(attempts: list[Attempt], signature: str) -> list[Attempt]:
+    return [attempts[at] for at in np.flatnonzero(sightings(attempts, signature))]
 
 
 def sightings(attempts: list[Attempt], signature: str) -> Flags:

@@ -34,7 +34,7 @@ def new_entry(
     rate = current_rate(evidence.seen(check, lane, signature))
     if not rate.failures:
         raise InputError(f"{signature} has not been seen lately, so there is no rate to accept")
-    return Entry(
+    entry = Entry(
         check=check,
         lane=lane,
         signature=signature,
@@ -42,6 +42,7 @@ def new_entry(
         expires=history.as_of.date() + timedelta(DEFAULT_DAYS if days is None else days),
         rate=accepted_rate(rate),
     )
+    return evidence.sized(entry)
 
 
 def choose_key(

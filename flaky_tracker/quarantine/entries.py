@@ -9,7 +9,7 @@ from textwrap import indent
 from typing import Any, Literal
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, field_validator
 
 from nightowl_base.errors import InputError
 from nightowl_base.textfile import read_text, write_atomically
@@ -17,6 +17,8 @@ from nightowl_base.yamlfile import MAX_BYTES, YamlFile, load_yaml
 
 # An entry that states no rate covers an occasional fault, never a certain one.
 DEFAULT_RATE = 0.1
+# As long as a regression stays news: time to hunt the fault, but not to forget it.
+DEFAULT_DAYS = 30
 _TEXT_KEYS = ("check", "lane", "signature", "reason")
 _DATE_SPELLINGS = (
     "%Y %m %d",
@@ -39,6 +41,9 @@ class Entry(BaseModel):
     reason: str = Field(min_length=1)
     expires: date  # the last day that it covers, in UTC
     rate: float = Field(DEFAULT_RATE, gt=0, le=1)  # the share of attempts that the fault may fail
+    # How large the failure may be, by the name of a metric or of a figure in its line.
+    at_least: dict[str, FiniteFloat] = {}
+    at_most: dict[str, FiniteFloat] = {}
 
     @field_validator("expires", mode="before")
     @classmethod
@@ -51,6 +56,9 @@ class Entry(BaseModel):
         if isinstance(value, str) and (match := re.fullmatch(r"(\d+(?:\.\d+)?) ?%", value)):
             return float(match[1]) / 100
         return value
+
+    def __hash__(self) -> int:
+        return hash(self.key)
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -107,7 +115,9 @@ def load_quarantine(path: Path) -> Quarantine:
 
 
 def entry_text(entry: Entry) -> str:
-    return yaml.safe_dump([entry.model_dump()], sort_keys=False, allow_unicode=True, width=1000)
+    # Without empty bounds, the file stays one that an earlier Nightowl reads.
+    given = {key: value for key, value in entry.model_dump().items() if value != {}}
+    return yaml.safe_dump([given], sort_keys=False, allow_unicode=True, width=1000)
 
 
 def save_quarantine(old: Quarantine, entries: list[Entry]) -> None:
@@ -154,7 +164,6 @@ def _entry_nodes(file: YamlFile) -> list[yaml.Node]:
 
 def _end_line(entry: yaml.Node) -> int:
     """The line after an entry's last value; its own end mark lies past the comments below it."""
-    marks = [value.end_mark for _, value in entry.value] + [key.end_mark for key, _ in entry.value]
-    if getattr(entry, "flow_style", False):
-        marks = [entry.end_mark]
-    return int(max(mark.line + (mark.column > 0) for mark in marks))
+    if isinstance(entry, yaml.MappingNode) and not entry.flow_style:
+        return max(_end_line(node) for pair in entry.value for node in pair)
+    return int(entry.end_mark.line + (entry.end_mark.column > 0))

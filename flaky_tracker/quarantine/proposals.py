@@ -5,8 +5,17 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Literal
 
-from flaky_tracker.quarantine.cover import Excuse, judge_entry, recent_attempts, sightings
+from flaky_tracker.quarantine.cover import (
+    SIZED_FAILURES,
+    Excuse,
+    failures_with,
+    judge_entry,
+    recent_attempts,
+    sightings,
+)
+from flaky_tracker.quarantine.entries import DEFAULT_DAYS as DEFAULT_DAYS
 from flaky_tracker.quarantine.entries import Entry, Quarantine
+from flaky_tracker.quarantine.sizes import bounds_of
 from flaky_tracker.renames import load_renames
 from flaky_tracker.states.changes import FEWEST_FAILURES, Flags, find_changes
 from flaky_tracker.states.results import Row, Survey
@@ -14,9 +23,6 @@ from flaky_tracker.states.rules import clean_attempts_needed
 from flaky_tracker.store import Store
 from nightowl_base.counts import Counts
 from nightowl_base.intervals import attempts_to_see, describe_rate
-
-# As long as a regression stays news: time to hunt the fault, but not to forget it.
-DEFAULT_DAYS = 30
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,13 @@ class FaultHistory:
     def seen(self, check: str, lane: str, signature: str) -> Flags:
         names = self.renames.all_names(check)
         return sightings(recent_attempts(self.store, names, lane, self._branch), signature)
+
+    def sized(self, entry: Entry) -> Entry:
+        """Bound an entry by the size of its fault's latest failures."""
+        names = self.renames.all_names(entry.check)
+        history = recent_attempts(self.store, names, entry.lane, self._branch)
+        bounds = bounds_of(failures_with(history, entry.signature)[-SIZED_FAILURES:])
+        return entry.model_copy(update=bounds._asdict())
 
     def standing(self, entry: Entry, today: date) -> Excuse:
         return judge_entry(entry, self.seen(*entry.key), today)
@@ -122,5 +135,5 @@ def _additions(
             f'Add {signature} in {row.check} on {row.lane}: "{fault.title}" failed {counts} '
             f"({describe_rate(rate.failures, rate.attempts)})."
         )
-        proposals.append(Proposal("add", entry, sentence))
+        proposals.append(Proposal("add", evidence.sized(entry), sentence))
     return proposals

@@ -50,6 +50,7 @@ class PytestCheck(Check):
             context.evidence.cases = _cases(recording, Masker(context.environment, self.tests))
         counts = Counter(case.outcome for case in context.evidence.cases)
         context.evidence.measure(**{f"cases_{outcome}": n for outcome, n in counts.items()})
+        context.evidence.measure(exit_status=status)
         tally = ", ".join(f"{count} {outcome}" for outcome, count in sorted(counts.items()))
         result = f"of {counted(counts.total(), 'case')}, {tally}" if counts else "no case ran"
         ran = counts and status not in (_NOT_COLLECTED, _USAGE_ERROR)

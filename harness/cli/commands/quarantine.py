@@ -155,8 +155,9 @@ def remove(
     """
     from flaky_tracker.quarantine.editing import choose_key
     from flaky_tracker.quarantine.entries import load_quarantine, quarantine_path, save_quarantine
+    from harness.matrix import matrix_path
 
-    quarantine = load_quarantine(quarantine_path(matrix))
+    quarantine = load_quarantine(quarantine_path(matrix_path(matrix)))
     entries = {entry.key: entry for entry in quarantine.entries}
     key = choose_key(list(entries), (check, lane, signature), f"entry in {quarantine.path}")
     removed = entries.pop(key)
@@ -173,8 +174,9 @@ def _opened(
     from flaky_tracker.quarantine import load_quarantine, quarantine_path
     from flaky_tracker.quarantine.proposals import FaultHistory
     from flaky_tracker.store import open_store
+    from harness.matrix import matrix_path
 
-    quarantine = load_quarantine(quarantine_path(matrix))
+    quarantine = load_quarantine(quarantine_path(matrix_path(matrix)))
     with open_store(Home.locate(home)) as store:
         yield quarantine, FaultHistory(store, branch)
     for problem in store.problems:
