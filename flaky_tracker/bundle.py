@@ -5,10 +5,11 @@ attempts.jsonl   append-only; a torn last line is ignored
 logs/ID/...      each attempt's logs
 """
 
+import errno
 import os
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -25,6 +26,10 @@ from nightowl_base.versioned import decode_versioned
 FORMAT_VERSION = 1
 MAX_PLAN_BYTES = 64 * MIB
 MAX_ATTEMPT_BYTES = 8 * MIB
+# Set aside while a bundle runs, so that a full disk still takes the records that say so.
+RESERVE_BYTES = MIB // 4
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+_BLOCK_BYTES = 4096
 
 
 class Due(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -106,11 +111,15 @@ class Bundle:
     def append(self, attempts: Iterable[Attempt], *, durable: bool = True) -> None:
         """Record attempts; safe beside other writers. `durable` also outlasts a power cut."""
         lines = msgspec.json.Encoder().encode_lines(attempts)
-        with self.attempts_path.open("a+b") as stream:
+        with self.attempts_path.open("a+b", buffering=0) as stream:
             lock(stream)
             _drop_torn_line(stream)
-            stream.write(lines)
-            stream.flush()
+            while lines:
+                try:
+                    lines = lines[stream.write(lines) :]
+                except OSError as error:
+                    if error.errno not in DISK_FULL or not self._spend_reserve(len(lines)):
+                        raise
             if durable:
                 os.fsync(stream.fileno())
 
@@ -146,7 +155,12 @@ class Bundle:
 
     def log_folder(self, attempt_id: str) -> Path:
         folder = self.folder / "logs" / attempt_id
-        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            if error.errno not in DISK_FULL or not self._spend_reserve(_BLOCK_BYTES):
+                raise
+            folder.mkdir(parents=True, exist_ok=True)
         return folder
 
     def log_path(self, attempt: Attempt, name: str) -> Path | None:
@@ -161,11 +175,27 @@ class Bundle:
         """While this is held, what is still due is not yet `missing`. A kill releases it."""
         with self.plan_path.open("r+b") as stream:
             lock(stream)
-            yield
+            with suppress(OSError):
+                self._reserve.write_bytes(bytes(RESERVE_BYTES))
+            try:
+                yield
+            finally:
+                self._reserve.unlink(missing_ok=True)
 
     def is_running(self) -> bool:
         with self.plan_path.open("rb") as stream:
             return not try_lock(stream, shared=True)
+
+    @property
+    def _reserve(self) -> Path:
+        return self.folder / ".reserve"
+
+    def _spend_reserve(self, needed: int) -> bool:
+        """Free some of the reserve, and no more, since a log would take the rest at once."""
+        size = self._reserve.stat().st_size if self._reserve.exists() else 0
+        if size:
+            os.truncate(self._reserve, max(0, size - needed - _BLOCK_BYTES))
+        return size > 0
 
     def _bad_line(self, offset: int, cause: str) -> InputError:
         with self.attempts_path.open("rb") as stream:

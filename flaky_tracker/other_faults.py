@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 
-from flaky_tracker.diagnosis import diagnose_text
+from flaky_tracker.diagnosis import diagnose_failure, diagnose_text
 from flaky_tracker.records import INFRA_KINDS, Attempt, Diagnosis
 from flaky_tracker.store import Store
 from nightowl_base.errors import InputError
@@ -14,12 +15,8 @@ _SURVIVED_KINDS = ("accuracy", "unknown")
 _SEGFAULT_STATUSES = (-11, 139)
 _CHAINED = re.compile(r"During handling of the above exception|the direct cause of the following")
 _RECAP = re.compile(r"=+ short test summary info =+")
+_TEST_HEADING = re.compile(r"(?<!\S)_{3,200} [^\s_].{0,500} _{3,200}\s*$")  # above each of pytest's
 _MOST_FAULTS = 20
-
-
-def is_case(attempt: Attempt) -> bool:
-    """Whether this is one case of a `pytest` check."""
-    return attempt.config.get("kind") == "pytest" and "::" in attempt.check
 
 
 def failed_cases(attempt: Attempt, store: Store) -> list[Attempt]:
@@ -52,18 +49,27 @@ def _in_log(attempt: Attempt, first: Diagnosis, store: Store) -> Iterator[Diagno
         return
     text = path.read_bytes().decode(errors="replace")
     lines = _RECAP.split(text, maxsplit=1)[0].split("\n")
-    # A crash outranks a failed assertion before it. Other errors there were survived.
-    earlier = diagnose_text("\n".join(lines[: first.line - 1]))
-    if earlier and (earlier.kind == "accuracy" or earlier.title.startswith(("Assert", "assert"))):
-        yield earlier
+    if headings := [at for at, line in enumerate(lines) if _TEST_HEADING.search(line)]:
+        for start, end in pairwise([*headings, len(lines)]):
+            if not start < first.line <= end:
+                yield diagnose_failure("\n".join(lines[start:end]), fallback_title="a test failed")
+        return
+    before = lines[: first.line - 1]
+    if (earlier := diagnose_text("\n".join(before))) and earlier.kind in _SURVIVED_KINDS:
+        # An engine logs many errors on its way to a crash, but no failed gate.
+        counts = earlier.kind == "accuracy" or first.kind in _SURVIVED_KINDS
+        if counts and not _is_one_story(earlier, before[earlier.line :]):
+            yield earlier
     rest, fault = lines[first.line :], first
     for _ in range(_MOST_FAULTS):
         following = diagnose_text("\n".join(rest)) if fault.kind in _SURVIVED_KINDS else None
         if following is None or following.line is None:
             return
-        is_wrapper = following.kind == "unknown" and (
-            following.symptom or any(map(_CHAINED.search, rest[: following.line]))
-        )
-        if not is_wrapper:
+        if not _is_one_story(following, rest[: following.line]):
             yield following
         rest, fault = rest[following.line :], following
+
+
+def _is_one_story(other: Diagnosis, between: list[str]) -> bool:
+    """Whether another error only wraps the fault, or is wrapped by it."""
+    return other.kind == "unknown" and (other.symptom or any(map(_CHAINED.search, between)))

@@ -23,7 +23,7 @@ _SHAPES = [
             rf"{_HEADER}(?:{_QUOTE})?: ?(?:{_QUOTE})?(?:(?:bearer|basic|token) |(?!bearer|basic))"
             rf"(?P<secret>{_WORD}{{6,}})",
         ),
-        (("cookie: ",), r"""cookie: (?P<secret>[\w.-]{1,80}=[^'"\\\r\n]+)"""),
+        (("cookie: ",), r"""cookie: [\w.-]{1,80}=(?P<secret>[^'"\\\r\n]+)"""),
         (
             ("key=", "token=", "secret=", "password=", "sig=", "signature=", "credential="),
             rf"[?&](?:{_NAME}|key|token|sig|[\w-]{{0,20}}(?:signature|credential|security-token))="

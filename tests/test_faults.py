@@ -36,7 +36,8 @@ def on_own_disk(nightowl):
 
 def test_a_disk_that_fills_during_a_run(on_own_disk, tmp_path):
     flood = {"kind": "command", "command": ["head", "-c", "2000000", "/dev/zero"]}
-    write_matrix(tmp_path, {"smoke": SMOKE, "flood": flood, "later": SMOKE})
+    later = {"kind": "command", "command": ["echo", "hello"], "repeat": 8}  # more than a page
+    write_matrix(tmp_path, {"smoke": SMOKE, "flood": flood, "later": later})
 
     done = on_own_disk('"$0" run')
 
@@ -44,6 +45,7 @@ def test_a_disk_that_fills_during_a_run(on_own_disk, tmp_path):
     assert done.stdout.count("passed   smoke") == 3
     assert "infra    flood (disk_full" in done.stdout
     assert "No space left on device" in done.stdout
+    assert "missing" not in done.stdout
 
 
 def test_a_read_only_home(on_own_disk, tmp_path):

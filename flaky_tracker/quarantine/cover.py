@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from flaky_tracker.other_faults import failed_cases, is_case, other_faults
+from flaky_tracker.other_faults import failed_cases, other_faults
 from flaky_tracker.quarantine.entries import DEFAULT_DAYS, Entry, Quarantine
 from flaky_tracker.quarantine.sizes import Bounds, bounds_of, excess, figures
 from flaky_tracker.records import Attempt, Diagnosis
@@ -50,8 +50,8 @@ def excuse(
         return _of_cases([(case, excuse(quarantine, case, store, branch)) for case in cases])
     names = load_renames(store.home, store.problems).all_names(attempt.check)
     # A check's entry reaches its cases, unless it names a symptom, which each may have for itself.
-    suite = attempt.check.partition("::")[0] if is_case(attempt) else None
-    wider = [suite] if suite and not attempt.diagnosis.symptom else []
+    is_reached = attempt.config.get("kind") == "pytest" and not attempt.diagnosis.symptom
+    wider = [attempt.check.partition("::")[0]] if is_reached else []
     entries = [e for e in quarantine.entries if e.check in (*names, *wider)]
     entries = [e for e in entries if e.lane == attempt.lane]
     own = [e for e in entries if attempt.diagnosis.answers_to(e.signature)]

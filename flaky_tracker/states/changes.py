@@ -49,18 +49,22 @@ class Cut:
 
 
 def find_changes(
-    failed: Flags, new_commit: Flags | None = None, new_night: Flags | None = None
+    failed: Flags,
+    new_commit: Flags | None = None,
+    new_night: Flags | None = None,
+    searches: int = 1,
 ) -> list[Cut]:
     """Find every change, oldest first.
 
     `new_commit` marks the first attempt at each commit, and `new_night` the first of each night's
-    repeats. Without it, the attempts are taken to be independent.
+    repeats. Without it, the attempts are taken to be independent. When this is one of several
+    `searches` of the same attempts, it asks for that many times the evidence.
     """
     total = len(failed)
     if not FEWEST_FAILURES <= np.count_nonzero(failed) < total:
         return []
     new_commit = np.ones(total, np.bool_) if new_commit is None else new_commit
-    cuts = _Attempts(failed, np.arange(total + 1), new_commit).cuts()
+    cuts = _Attempts(failed, np.arange(total + 1), new_commit, searches).cuts()
     # Being alike only weakens the evidence, so the costlier search can wait for the cheaper one.
     if not cuts or new_night is None or new_night[1:].all() or not new_night[1:].any():
         return cuts
@@ -68,7 +72,7 @@ def find_changes(
     inner = _within_nights(failed, edges, cuts)
     edges = np.union1d(edges, np.array(list(inner), np.int64))
     found = []
-    for cut in _Nights(failed, edges, new_commit).cuts():
+    for cut in _Nights(failed, edges, new_commit, searches).cuts():
         at, earliest, latest = edges[[cut.at, cut.earliest, cut.latest]].tolist()
         if at in inner:
             earliest, latest = min(earliest, inner[at].earliest), max(latest, inner[at].latest)
@@ -89,7 +93,8 @@ def _within_nights(failed: Flags, edges: Integers, suspected: list[Cut]) -> dict
 class _Attempts:
     """The search for changes. Its indices count steps, which here are single attempts."""
 
-    def __init__(self, failed: Flags, edges: Integers, new_commit: Flags) -> None:
+    def __init__(self, failed: Flags, edges: Integers, new_commit: Flags, searches: int) -> None:
+        self.handicap = math.log(searches)
         self.new_commit = new_commit[edges[:-1]]
         self.attempts = edges  # before each step
         self.before = np.concatenate(([0], failed.cumsum()))[edges]  # failures before each step
@@ -169,7 +174,7 @@ class _Attempts:
             prior = np.where(
                 between_commits, math.log((1 - inside) / boundaries), math.log(inside / within)
             )
-        factors: Floats = heads[:-1] + tails - heads[-1] + prior
+        factors: Floats = heads[:-1] + tails - heads[-1] + prior - self.handicap
         return factors
 
     def _episode(self, start: int, end: int) -> list[int]:
@@ -183,7 +188,7 @@ class _Attempts:
         first, last = rises[rise], falls[fall]
         factors = self._likelihood((first, last)) + self._likelihood((start, first), (last, end))
         steady = self._likelihood((start, np.array([end])))[0]
-        against = steady + math.log(math.comb(end - start - 1, 2))
+        against = steady + math.log(math.comb(end - start - 1, 2)) + self.handicap
         if np.logaddexp.reduce(factors) - against < EPISODE_EVIDENCE:
             return []
         best = factors.argmax()
@@ -193,8 +198,8 @@ class _Attempts:
 class _Nights(_Attempts):
     """The same search, where a step is one night's repeats, and these may be alike."""
 
-    def __init__(self, failed: Flags, edges: Integers, new_commit: Flags) -> None:
-        super().__init__(failed, edges, new_commit)
+    def __init__(self, failed: Flags, edges: Integers, new_commit: Flags, searches: int) -> None:
+        super().__init__(failed, edges, new_commit, searches)
         terms = night_terms(np.diff(self.before), np.diff(edges))
         self.terms = np.vstack([np.zeros(terms.shape[1]), terms.cumsum(axis=0)])
 

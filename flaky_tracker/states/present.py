@@ -64,7 +64,7 @@ def places_in_use(line: Timeline) -> Integers:
 def _broken_since(line: Timeline) -> Integers:
     """Find the newest attempts, if they all failed at a commit that had always passed."""
     start = np.flatnonzero(line.passed).max(initial=-1) + 1
-    streak = start + np.flatnonzero(line.failed[start:])
+    streak: Integers = start + np.flatnonzero(line.failed[start:])
     if len(streak) >= FAILING_FAILURES:
         earlier = np.isin(line.place[:start], line.place[streak])
         if line.passed[:start][earlier].any() and not line.failed[:start][earlier].any():

@@ -46,12 +46,14 @@ def failing_streak(failed: Flags) -> int:
     return len(failed) if failed.all() else int(failed[::-1].argmin())
 
 
-def judge(failed: Flags, started_at: Floats, new_commit: Flags | None = None) -> Judgement:
+def judge(
+    failed: Flags, started_at: Floats, new_commit: Flags | None = None, searches: int = 1
+) -> Judgement:
     """Ages count back from the newest of these attempts, so only evidence moves a state on."""
     if not len(failed):
         return Judgement("unknown", [])
     new_night = None if new_commit is None else night_starts(started_at, new_commit)
-    cuts = find_changes(failed, new_commit, new_night)
+    cuts = find_changes(failed, new_commit, new_night, searches)
     if cuts and not failed[cuts[-1].at :].any():
         before = _before_latest(failed, cuts)
         if len(failed) - cuts[-1].at < clean_attempts_needed(int(before.sum()), len(before)):
@@ -68,7 +70,7 @@ def judge_with_faults(
     """
     found = judge(failed, started_at, new_commit)
     for signature, seen in faults.items():
-        own = judge(seen, started_at, new_commit)
+        own = judge(seen, started_at, new_commit, len(faults))
         if own.state != "regressed":
             continue
         cut = own.cuts[-1]

@@ -1,5 +1,9 @@
+import json
+
 import pytest
 
+from harness.checks.command import CommandCheck
+from harness.matrix.job import Job
 from nightowl_base.secrets import Masker, is_secret_name
 
 
@@ -51,3 +55,57 @@ def test_a_secret_is_masked_wherever_it_turns_up():
     assert masker.structure({"env": {"A_TOKEN": "x", "B": "y"}}) == {
         "env": {"A_TOKEN": "***", "B": "y"}
     }
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["-H", "X-Api-Key: SECRET-value"],
+        ["--header=Authorization: Basic SECRET-value"],
+        ["-H", "Cookie: session=SECRET-value"],
+        ["-u", "me:SECRET-value"],
+        ["--user", "me:SECRET"],
+        ["--hf-overrides", '{"a": 1, "hf_token": "SECRET-value"}'],
+        ["--extra", '{"token":"SECRET-value"}'],
+        ["https://host/path?a=1&access_token=SECRET-value&b=2"],
+        ["--api-key", "SECRET-first", "SECRET-second", "--port", "80"],
+        ["sh", "-c", "serve --api-key SECRET-first 'SECRET-second' && curl -u me:SECRET-value"],
+    ],
+)
+def test_secrets_that_are_told_by_their_place(arguments):
+    masker = Masker({}, arguments)
+    assert "SECRET" not in str(masker.command(arguments))
+    assert all(masker.text(f"echo {s}") == "echo ***" for s in masker.secrets)
+    assert "SECRET-value" in masker.secrets or "SECRET-value" not in str(arguments)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "docker run -u 1000:1000 --user root:root image",
+        "python -u test_a.py::test_b",
+        '{"eos_token": "</s>", "token": "Hello", "key": "model.layers.0"}',
+        "http://host/v1?max_tokens=12345678&sort_key=name",
+        "Authorization: Bearer ***",
+    ],
+)
+def test_what_only_looks_like_a_secret_stays(text):
+    assert Masker({}).text(text) == text
+
+
+def test_a_variable_that_the_matrix_names_is_masked_in_all_that_is_kept(nightowl, tmp_path):
+    check = {"kind": "command", "lanes": ["cpu"], "command": ["sh", "-c", "echo $HOOK; exit 1"]}
+    matrix = {"version": 1, "lanes": {"cpu": {"vendor": "cpu"}}, "checks": {"it": check}}
+    (tmp_path / "m.yaml").write_text(json.dumps(matrix | {"ci": {"secrets": ["HOOK"]}}))
+    nightowl.env["HOOK"] = "https://chat.example/SECRET"
+    assert nightowl("run", "--matrix", "m.yaml").status == 1
+    kept = b"".join(path.read_bytes() for path in nightowl.home.rglob("*") if path.is_file())
+    assert b"***\n" in kept
+    assert b"SECRET" not in kept
+
+
+def test_new_masking_leaves_a_configurations_hash_as_released(tmp_path):
+    check = CommandCheck(kind="command", lanes=["cpu"], command=["curl", "-u", "me:SECRET-value"])
+    job = Job("it", check, "cpu", "cpu", tmp_path)
+    assert job.config()["command"] == ["curl", "-u", "me:***"]
+    assert job.config_hash(None) == "2c9c576ca6a9e007"

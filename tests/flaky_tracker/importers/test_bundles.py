@@ -83,3 +83,20 @@ def test_links_are_not_followed(importing, other, tmp_path):
 def test_a_folder_without_results_is_an_error(importing, other):
     other.folder.mkdir(parents=True)
     assert "holds no results" in str(importing.paths(other.folder).errors[0])
+
+
+def test_an_imported_bundle_is_masked(importing, other, monkeypatch):
+    monkeypatch.setenv("A_TOKEN", "SECRET-of-this-host")
+    command = ["curl", "-H", "X-Api-Key: SECRET-in-a-header"]
+    fields = {"command": command, "config": {"command": command}, "check": " ".join(command)}
+    failure = attempt("failed", id="a", message="SECRET-of-this-host", **fields)
+    bundle = record(other, [failure], [Due(id="a", check=failure.check, lane="l4")])
+    (bundle.log_folder("a") / "output.log").write_bytes(b"\xff sent SECRET-in-a-header\n")
+    (other.hunts_folder).mkdir()
+    (other.hunts_folder / "draft.md").write_text(" ".join(command))
+    assert importing.paths(other.folder).attempts_added == 1
+    again = importing.paths(other.folder)
+    assert (again.errors, again.warnings, again.duplicates) == ([], [], 1)
+    kept = b"".join(p.read_bytes() for p in importing.home.folder.rglob("*") if p.is_file())
+    assert b"\xff sent ***\n" in kept
+    assert b"SECRET" not in kept
