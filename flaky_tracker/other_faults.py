@@ -11,7 +11,7 @@ from flaky_tracker.store import Store
 from nightowl_base.errors import InputError
 
 # A process lives on after these. Whatever follows any other kind may be its consequence.
-_SURVIVED_KINDS = ("accuracy", "unknown")
+_SURVIVED_KINDS = ("accuracy", "exception", "unknown")
 _SEGFAULT_STATUSES = (-11, 139)
 _CHAINED = re.compile(r"During handling of the above exception|the direct cause of the following")
 _RECAP = re.compile(r"=+ short test summary info =+")
@@ -29,11 +29,16 @@ def failed_cases(attempt: Attempt, store: Store) -> list[Attempt]:
 
 
 def other_faults(attempt: Attempt, store: Store) -> list[Diagnosis]:
-    """Find the faults that the attempt's own does not explain, in its log and its exit status."""
+    """Find the faults that the attempt's own does not explain: violations, and logged errors."""
     first = attempt.diagnosis
     if first is None:
         return []
-    found = list(_in_log(attempt, first, store))
+    found = [
+        Diagnosis(kind="accuracy", title=broken.title, signature=broken.signature)
+        for broken in attempt.violations
+        if not broken.expected
+    ]
+    found += _in_log(attempt, first, store)
     if first.kind in _SURVIVED_KINDS and attempt.metrics.get("exit_status") in _SEGFAULT_STATUSES:
         found += filter(None, [diagnose_text("Segmentation fault")])
     others = {fault.signature: fault for fault in found if fault.kind not in INFRA_KINDS}
@@ -72,4 +77,5 @@ def _in_log(attempt: Attempt, first: Diagnosis, store: Store) -> Iterator[Diagno
 
 def _is_one_story(other: Diagnosis, between: list[str]) -> bool:
     """Whether another error only wraps the fault, or is wrapped by it."""
-    return other.kind == "unknown" and (other.symptom or any(map(_CHAINED.search, between)))
+    is_plain = other.kind in ("exception", "unknown")
+    return is_plain and (other.symptom or any(map(_CHAINED.search, between)))

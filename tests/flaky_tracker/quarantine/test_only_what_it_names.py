@@ -8,6 +8,7 @@ from flaky_tracker.home import Home
 from flaky_tracker.quarantine import Entry, Quarantine, excuse, load_quarantine
 from flaky_tracker.quarantine.entries import save_quarantine
 from flaky_tracker.quarantine.proposals import FaultHistory
+from flaky_tracker.records import BrokenRule
 from tests.support.histories import FIVE_OF_48, IMA, OOM, history, stored
 from tests.support.records import attempt, record
 
@@ -84,6 +85,16 @@ def test_the_size_of_a_commands_failure_is_read_from_its_line(home):
 def test_a_known_fault_hides_no_second_one(home, text, status, expected):
     failure = logged(home, text, metrics={"exit_status": status})
     assert standing(home, failure, entry(failure.diagnosis)) == expected
+
+
+@pytest.mark.parametrize(("is_expected", "result"), [(True, "covered"), (False, "other_fault")])
+def test_a_known_violation_hides_no_second_one(home, is_expected, result):
+    violations = [
+        BrokenRule(rule="pick", signature=LOW.signature, expected=False, title="known"),
+        BrokenRule(rule="text", signature="beef", expected=is_expected, title="second"),
+    ]
+    failure = attempt("failed", diagnosis=LOW, violations=violations)
+    assert standing(home, failure, entry(LOW)) == result
 
 
 def test_two_known_faults_in_one_attempt_are_covered(home):
