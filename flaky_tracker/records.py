@@ -11,7 +11,7 @@ Purpose = Literal[
     "nightly", "run", "eval", "import", "repro", "verify", "isolate", "bisect", "compare"
 ]
 
-INFRA_KINDS = frozenset({"download", "disk_full", "port_in_use", "hardware"})
+INFRA_KINDS = frozenset({"download", "disk_full", "port_in_use", "hardware", "ci_runner"})
 FAILURE_KINDS = INFRA_KINDS | {
     "illegal_memory_access",
     "device_assert",
@@ -25,8 +25,11 @@ FAILURE_KINDS = INFRA_KINDS | {
     "timeout",
     "segfault",
     "import_error",
+    "build_error",
+    "exception",
     "unknown",
 }
+UNNAMED_KINDS = frozenset({"exception", "unknown"})  # only the title says what sort of fault it is
 UNKNOWN_COMMIT = "unknown"
 SIMULATED_RUN = "simulated-night-"  # how the run ids of `nightowl demo` begin
 

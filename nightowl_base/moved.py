@@ -13,6 +13,7 @@ MOVED = {
     "flaky_tracker.demo.month:Result": "flaky_tracker.demo.month:DemoResult",
     "flaky_tracker.diagnosis.findings:Finding": "flaky_tracker.diagnosis.findings:LogFinding",
     "flaky_tracker.diagnosis.scanning:Sighting": "flaky_tracker.diagnosis.scanning:RuleMatch",
+    "flaky_tracker.diagnosis.story:RuleTable": "flaky_tracker.diagnosis.table:RuleTable",
     "flaky_tracker.hunts:Due": "flaky_tracker.hunts:LaneCheck",
     "flaky_tracker.hunts:Row": "flaky_tracker.hunts:ComparisonRow",
     "flaky_tracker.importers.buildkite_api:Build": "flaky_tracker.importers.buildkite_api:BuildkiteBuild",

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from msgspec.structs import replace
 
-from flaky_tracker.diagnosis.signatures import normalise, sign
+from flaky_tracker.diagnosis.signatures import normalise, normalise_as_released, sign
 from flaky_tracker.records import Diagnosis
 from nightowl_base.errors import InputError
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from flaky_tracker.diagnosis.surroundings import ProgramEnd
 
 RULES_VARIABLE = "NIGHTOWL_RULES"
+UNSEEN = "none"  # in `formerly`: earlier rules found no failure in the log
 
 
 def diagnose_text(text: str, *, rules: Sequence[Path] = ()) -> Diagnosis | None:
@@ -66,17 +67,27 @@ def diagnose_failure(text: str, *, fallback_title: str, rules: Sequence[Path] = 
 
     table = logs.rule_table(_rules_files(rules))
     is_message = "\n" not in text.strip()
-    return (
-        logs.diagnose_blocks(logs.text_blocks(text), table, known_error=is_message)
-        or logs.diagnose_last_words(text)
-        or known_fault("unknown", fallback_title, symptom=True)
-    )
+    found = logs.diagnose_blocks(logs.text_blocks(text), table, known_error=is_message)
+    if found and UNSEEN not in found.formerly:
+        return found
+    fallback = known_fault("unknown", fallback_title, symptom=True)
+    return or_else(found, logs.diagnose_last_words(text) or fallback)
+
+
+def or_else(found: Diagnosis | None, fallback: Diagnosis) -> Diagnosis:
+    """`found`, else `fallback`, which is also what it was signed as if earlier rules missed it."""
+    if found is None or UNSEEN not in found.formerly:
+        return found or fallback
+    formerly = {fallback.signature, *fallback.formerly} - {found.signature}
+    return replace(found, formerly=tuple(sorted(formerly)))
 
 
 def known_fault(kind: str, title: str, *, symptom: bool = False) -> Diagnosis:
     """A fault that the caller saw for itself. Equal titles, once normalised, share a signature."""
+    signature, former = (sign(kind, form(title)) for form in (normalise, normalise_as_released))
+    formerly = (former,) if former != signature else ()
     return Diagnosis(
-        kind=kind, title=title, signature=sign(kind, normalise(title)), symptom=symptom
+        kind=kind, title=title, signature=signature, symptom=symptom, formerly=formerly
     )
 
 

@@ -26,8 +26,10 @@ DEVICE_RULES = (
          ("fallen off the bus", "GPU is lost", "GpuIsLost",
           "Unable to determine the device handle for")),
     Rule("hardware", "uncorrectable NVLink error",
-         ("uncorrectable NVLink error", "cudaErrorNvlinkUncorrectable",
-          "over nvlink or a hardware error")),
+         ("uncorrectable NVLink error", "cudaErrorNvlinkUncorrectable")),
+    # CUDA's error 226. Its first cause is a bad access by software, and hardware only its second.
+    Rule("device_error", "device error: invalid access of peer GPU memory",
+         ("Invalid access of peer GPU memory", "cudaErrorContained"), symptom=True),
     # From NVIDIA's Xid catalogue: memory, NVLink and GSP faults. 13, 31 and 43 are a program's.
     Rule("hardware", "Xid {xid}", ("NVRM: Xid",),
          r"Xid \([^)]*\): (?P<xid>48|64|74|9[45]|119|120),", lowest_level=Level.INFO),

@@ -1,12 +1,14 @@
 """What one line says: which rule it fits, and how it is titled and quoted."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import dropwhile
 
 from flaky_tracker.diagnosis.lines import Level, Line, parse_line, plain_text
 from flaky_tracker.diagnosis.rule import Rule, Weight
 from flaky_tracker.diagnosis.scanning import RuleMatch
+from flaky_tracker.diagnosis.sequel import stopped_at
 from flaky_tracker.diagnosis.signatures import normalise, shorten, sign, without_secrets
 from flaky_tracker.records import INFRA_KINDS, Diagnosis
 
@@ -15,7 +17,8 @@ CRASH_KINDS = frozenset({"illegal_memory_access", "device_assert", "segfault", "
 # The lines with these phrases are looked at for a failure that no rule knows.
 ALARM_PHRASES = (
     "error", "exception", "fatal", "critical", "failed", "failure:", "timeout:", "panic",
-    "what():", "assert ", "exceeded:", "notfound:",
+    "what():", "assert ", "exceeded:", "notfound:", "cannot ", "unable to", "could not", "mismatch",
+    "not found", "not supported", "unsupported",
 )  # fmt: skip
 
 _EXCERPT_BEFORE, _EXCERPT_AFTER, _EXCERPT_WIDTH = 5, 2, 240
@@ -24,7 +27,10 @@ _WHOLE_STACK_LINES = 120  # an HTTP client puts about ten frames below its calle
 
 UNKNOWN_EXCEPTION = Rule("unknown", None, (), weight=Weight.EXCEPTION)
 UNKNOWN_ERROR = Rule("unknown", None, (), weight=Weight.ERROR_LINE)
+# An exception outside its traceback: in pytest's closing list, or in the middle of a line.
+QUOTED_EXCEPTION = Rule("unknown", None, (), weight=Weight.ERROR_LINE, later=True)
 
+SUMS_UP = re.compile(r"(?i)^(?:=|make|FAILED(?! to ))|\bexit(?:ed|ing)?\b|failed to solve")
 CARRIES_ON = re.compile(
     r"(?i)\bretry(?:ing\b| \d| in )|will (?:retry|try)"
     r"|trying (?:\d|again|port|to resume|next|another)"
@@ -41,6 +47,12 @@ ERROR_LINE = re.compile(
     r"|.*Assertion .* failed|make(?:\[\d+\])?: \*\*\*|=+ .*\b[1-9]\d* (?:failed|errors?)\b"
     r"|.*terminated with exception: |(?-i:FAILED\b|\W*Error: )"
 )
+_MID_LINE = re.compile(r"(?<![\w.])(?:[a-z_]\w*\.)*[A-Z]\w+(?:Error|Exception)(?:: \S|\(['\"])")
+_COMPLAINT = re.compile(
+    r"(?i)\b(?:failed|failure|error|fatal|cannot|unable to|could not|mismatch\w*|unsupported"
+    r"|not (?:found|supported))\b(?![=_.-]\w)"
+)
+_OWN_POLL = re.compile(r'"GET /(?:health|metrics|version) HTTP/')
 EXPECTATION = re.compile(
     r"AssertionError\b|assert |KeyError: |Failed: DID NOT RAISE|(?:Expected r|R)egex"
 )
@@ -64,6 +76,7 @@ class LogFinding:
     sighting: RuleMatch
     number: int  # of the line
     chain: int  # shared by the exceptions that were raised while handling one another
+    wraps: bool = False  # it was raised `from` the exception above
 
     @property
     def kind(self) -> str:
@@ -108,6 +121,25 @@ def fitting_rule(
     return UNKNOWN_ERROR if ERROR_LINE.match(text) else None
 
 
+def unmarked_failure(rule: Rule | None, line: Line, sighting: RuleMatch) -> Rule | None:
+    """Look again at a line that `fitting_rule` found nothing in, or only an error of no sort."""
+    if rule not in (None, UNKNOWN_ERROR) or line.level < Level.UNSTATED or line.quotes_code:
+        return rule
+    if line.summary:
+        return QUOTED_EXCEPTION if line.raised else rule
+    if line.reported or line.text.startswith("    ") or CARRIES_ON.search(line.text):
+        return rule
+    quoted = _MID_LINE.search(line.text)
+    if quoted and not _SETTING.search(line.text, 0, quoted.start()):
+        return QUOTED_EXCEPTION
+    said = _COMPLAINT.search(line.text)
+    if rule or _DENIED.search(line.text) or " WARN " in line.text:
+        return rule
+    if said and not _SETTING.search(line.text, 0, said.start()) and stopped_at(sighting):
+        return UNKNOWN_ERROR
+    return rule
+
+
 def _fits(rule: Rule, text: str, stated_error: bool) -> bool:
     # The matcher saw the raw line, where the phrase may have been in a test's name.
     folded = text.lower()
@@ -133,7 +165,9 @@ def _stack_fits(rule: Rule, line: Line, sighting: RuleMatch) -> bool:
     return re.search(rule.stack, stack) is not None
 
 
-def describe(finding: LogFinding, kernel: str | None) -> Diagnosis:
+def describe(
+    finding: LogFinding, kernel: str | None, normalise: Callable[[str], str] = normalise
+) -> Diagnosis:
     rule, text = finding.rule, finding.line.text.strip()
     before = [parse_line(raw) for raw in finding.sighting.before(_EXCERPT_BEFORE)]
     after = [parse_line(raw) for raw in finding.sighting.after(_EXCERPT_AFTER)]
@@ -147,7 +181,10 @@ def describe(finding: LogFinding, kernel: str | None) -> Diagnosis:
     if kernel:
         title, signed = f"{title} in {kernel}", f"{signed} in {kernel}"
     wordless = rule.title is None and _lost_its_subject(title)
-    shown = [line.text for line in before] + [_around_phrase(finding)] + [x.text for x in after]
+    # Nightowl's own polls say nothing. Those amid other lines leave a gap, to keep the numbering.
+    before = list(dropwhile(lambda line: _OWN_POLL.search(line.text), before))
+    shown = ["" if _OWN_POLL.search(line.text) else line.text for line in (*before, *after)]
+    shown.insert(len(before), _around_phrase(finding))
     return Diagnosis(
         kind=rule.kind,
         title=shorten(without_secrets(title)),
@@ -172,6 +209,8 @@ def _message(finding: LogFinding, before: Sequence[Line], after: Sequence[Line])
     if (finding.line.summary and not text) or re.fullmatch(r"FAILED(?: +\[.*\])?", text):
         test = re.search(r"[\w./-]+::\S+", plain_text(finding.sighting.raw))
         return f"FAILED {test[0]}" if test else "FAILED"
+    if finding.rule is QUOTED_EXCEPTION and not finding.line.raised:
+        text = text[quoted.start() :] if (quoted := _MID_LINE.search(text)) else text
     if wrapped := re.search(r"Worker failed with error '(.+?)(?:', please check|$)", text):
         return wrapped[1]
     text = re.sub(r"^(?:[a-z_]\w*\.)+(?=[A-Z]\w*(?::|$))|^AssertionError: (?=assert )", "", text)

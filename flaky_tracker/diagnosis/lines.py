@@ -13,7 +13,7 @@ class Level(IntEnum):
 
 
 _LEVELS = {
-    **dict.fromkeys(("TRACE", "DEBUG", "INFO", "I"), Level.INFO),
+    **dict.fromkeys(("TRACE", "DEBUG", "INFO", "NOTICE", "I"), Level.INFO),
     **dict.fromkeys(("WARNING", "WARN", "W"), Level.WARNING),
     **dict.fromkeys(("ERROR", "CRITICAL", "FATAL", "E", "F"), Level.ERROR),
 }
@@ -52,6 +52,16 @@ _PREFIX = re.compile(
     )[\ \t]?""",
     re.VERBOSE,
 )
+# The first release did not know these, and so signed their lines otherwise.
+_LATER_PREFIX = re.compile(
+    r"""(?:
+      \[(?P<level>[IWE]|debug|info|notice|warning|error)\](?=\ )
+    | \[(?:TensorRT-LLM|TRT-LLM|TRT)\](?=\[)
+    | \d+\.\d\d\.\d{3}\.\d{3}(?:\ (?P<ggml>[IWE]))?(?=\ )    # llama.cpp's clock and level
+    | \++(?=\ Timeout\ \+)                                  # pytest-timeout's banner
+    )\ ?""",
+    re.VERBOSE,
+)
 _JSON_LEVEL = re.compile(rf'"(?:level|levelname|severity)": ?"({_LEVEL})"', re.IGNORECASE)
 _WARNING = re.compile(r"(?:\S+:\d+: )?\w*Warning\b|\[?warn(?:ing)?[:\]]", re.IGNORECASE)
 
@@ -81,6 +91,7 @@ class Line(NamedTuple):
     reported: bool = False  # pytest gives it as the reason that a test failed
     summary: bool = False  # from pytest's closing list, which cuts messages short
     raised: bool = False  # a traceback ends on it
+    later: bool = False  # it has a prefix that the first release did not know
 
     @property
     def quotes_code(self) -> bool:
@@ -99,18 +110,23 @@ def plain_text(raw: bytes) -> str:
     return _ESCAPES.sub("", last_drawn.decode(errors="replace")).rstrip()
 
 
-def parse_line(raw: bytes) -> Line:
+def parse_line(raw: bytes, *, as_released: bool = False) -> Line:
     text = plain_text(raw)
     if ("%" in text or "it [" in text) and (bars := list(_PROGRESS_BAR.finditer(text))):
         # What follows a bar on its line was written by someone else.
         text = text[bars[-1].end() :].lstrip() or text
     level, reported, summary, position = Level.UNSTATED, False, False, 0
-    while prefix := _PREFIX.match(text, position):
-        position = prefix.end()
-        if stated := prefix["level"] or prefix["glog"] or prefix["github"]:
-            level = _LEVELS[stated.upper()]
-        summary |= bool(prefix["summary"])
-        reported |= summary or bool(prefix["pytest"])
+    later = False
+    while True:
+        if not as_released and (prefix := _LATER_PREFIX.match(text, position)):
+            stated, later = prefix["level"] or prefix["ggml"], True
+        elif prefix := _PREFIX.match(text, position):
+            stated = prefix["level"] or prefix["glog"] or prefix["github"]
+            summary |= bool(prefix["summary"])
+            reported |= summary or bool(prefix["pytest"])
+        else:
+            break
+        level, position = _LEVELS[stated.upper()] if stated else level, prefix.end()
     text = text[position:].partition(" [repeated ")[0]  # Ray counts equal lines
     if reported:
         level = Level.ERROR
@@ -121,4 +137,4 @@ def parse_line(raw: bytes) -> Line:
     elif level == Level.UNSTATED and _WARNING.match(text.lstrip()):
         level = Level.WARNING
     raised = _EXCEPTION.match(text.lstrip()) or (reported and text.startswith("assert "))
-    return Line(text, level, reported, summary, bool(raised))
+    return Line(text, level, reported, summary, bool(raised), later)

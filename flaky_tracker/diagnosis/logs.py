@@ -6,12 +6,16 @@ from functools import lru_cache
 from itertools import count
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from flaky_tracker.diagnosis.findings import ALARMING, UNKNOWN_ERROR, LogFinding, describe
 from flaky_tracker.diagnosis.lines import Level, parse_line
 from flaky_tracker.diagnosis.reading import BLOCK_BYTES, DamagedLogError
 from flaky_tracker.diagnosis.scanning import RuleMatch, Window, sightings
-from flaky_tracker.diagnosis.story import RuleTable, Story
+from flaky_tracker.diagnosis.signatures import normalise_as_released
+from flaky_tracker.diagnosis.story import Story
 from flaky_tracker.diagnosis.surroundings import ProgramEnd
+from flaky_tracker.diagnosis.table import RuleTable
 from flaky_tracker.records import Diagnosis
 
 # How many lines are parsed before a flood of errors is skimmed: a second's work, and 3 s a GB.
@@ -82,7 +86,7 @@ def diagnose_last_words(text: str) -> Diagnosis | None:
     for raw in reversed(tail.rsplit(b"\n", _TAIL_LINES)[-_TAIL_LINES:]):
         sighting = RuleMatch(window, end - len(raw), end)
         end -= len(raw) + 1
-        line = parse_line(sighting.raw)
+        line = parse_line(sighting.raw, as_released=True)  # so that its signature stays
         if line.level < Level.UNSTATED or _NO_MESSAGE.match(line.text):
             continue
         complains = ALARMING.search(line.text) or _COMPLAINT.search(line.text)
@@ -90,4 +94,7 @@ def diagnose_last_words(text: str) -> Diagnosis | None:
             chosen = LogFinding(UNKNOWN_ERROR, line, sighting, sighting.line_number, chain=0)
         if complains:
             break
-    return describe(chosen, kernel=None) if chosen else None
+    if chosen is None:
+        return None
+    found, former = describe(chosen, None), describe(chosen, None, normalise_as_released)
+    return replace(found, formerly=tuple({former.signature} - {found.signature}))

@@ -2,15 +2,31 @@
 
 from collections.abc import Sequence
 
-from flaky_tracker.diagnosis.findings import LogFinding
-from flaky_tracker.diagnosis.host_rules import ENGINE_DEATH
+from flaky_tracker.diagnosis.findings import QUOTED_EXCEPTION, SUMS_UP, LogFinding
 from flaky_tracker.diagnosis.rule import Weight
+from flaky_tracker.diagnosis.shortlist import is_death
 from flaky_tracker.diagnosis.surroundings import ProgramEnd, is_the_cause
 from flaky_tracker.records import INFRA_KINDS
 
 # Programs retry after these and go on.
 RETRIED_KINDS = frozenset({"download", "port_in_use"})
 NAMED = (Weight.SPECIFIC, Weight.VAGUE)
+
+
+def first_cause(findings: Sequence[LogFinding], end: ProgramEnd) -> LogFinding | None:
+    """As `choose_cause`, but look behind a crash on the way out, and behind a wrapper."""
+    cause = choose_cause(findings, end)
+    if cause and cause.kind in ("segfault", "exception"):
+        earlier = [found for found in findings if found.number < cause.number]
+        was_dying = any(is_death(x.rule) or x.kind.startswith("device_") for x in earlier)
+        before = choose_cause(earlier, "signal") if was_dying else None
+        return before if before and before.rule.weight in (*NAMED, Weight.EXCEPTION) else cause
+    if cause and cause.rule.weight is Weight.CONSEQUENCE:
+        for error in (found for found in findings if found.rule.weight is Weight.ERROR_LINE):
+            of_the_build = cause.kind == "build_error" and not SUMS_UP.search(error.line.text)
+            if error.rule is QUOTED_EXCEPTION or of_the_build:
+                return error
+    return cause
 
 
 def choose_cause(findings: Sequence[LogFinding], end: ProgramEnd = "exit") -> LogFinding | None:
@@ -29,9 +45,9 @@ def choose_cause(findings: Sequence[LogFinding], end: ProgramEnd = "exit") -> Lo
     if vague and exception and exception.number < vague.number:
         brought_it_about = consequence is not None or vague.kind == "collective"
         return exception if brought_it_about else vague
-    if vague and vague.kind == "accuracy" and any(x.rule is ENGINE_DEATH for x in findings):
+    if vague and vague.kind == "accuracy" and any(is_death(x.rule) for x in findings):
         return exception or consequence  # the engine died, so the score means nothing
     error = first(Weight.ERROR_LINE)
     if error and consequence and error.number < consequence.number and not error.line.summary:
-        consequence = error
+        consequence = consequence if SUMS_UP.search(error.line.text) else error
     return vague or exception or consequence or error

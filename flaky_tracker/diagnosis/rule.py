@@ -33,3 +33,4 @@ class Rule:
     symptom: bool = False
     needs_error: bool = False  # the phrase is everyday English, so the line must report an error
     lowest_level: Level = Level.UNSTATED
+    later: bool = False  # the first release did not have it, and so signed its lines otherwise

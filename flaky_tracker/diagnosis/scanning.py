@@ -102,14 +102,19 @@ class RuleMatch:
 
     def before(self, count: int) -> list[bytes]:
         """Up to `count` lines, ending with the one above."""
-        content, lines = self.window.content, list[bytes]()
-        floor = max(0, self.start - _CONTEXT)
+        content = self.window.content
+        return [content[x.start : x.end][:_LONGEST_PIECE] for x in self.preceding(count)][::-1]
+
+    def preceding(self, count: int) -> Iterator["RuleMatch"]:
+        """Up to `count` lines, from the one above upwards."""
+        content, floor = self.window.content, max(0, self.start - _CONTEXT)
         end = content.rfind(b"\n", floor, self.start)
-        while end >= 0 and len(lines) < count:
+        for _ in range(count):
+            if end < 0:
+                return
             previous = content.rfind(b"\n", floor, end)
-            lines.append(content[max(previous + 1, floor) : end][:_LONGEST_PIECE])
+            yield RuleMatch(self.window, max(previous + 1, floor), end)
             end = previous
-        return lines[::-1]
 
     def following(self) -> Iterator["RuleMatch"]:
         """The lines below, as far as the context reaches."""

@@ -7,6 +7,9 @@ from nightowl_base.secrets import Masker, StableMasker
 
 _LONGEST_TITLE = 200
 _LONGEST_SIGNED = 600  # of a message; what follows is data, such as a list of tensors
+_LONGEST_SEARCHED = 2000
+# These kinds were parts of `unknown`, and are signed as that, so that their faults keep their ids.
+_SIGNED_AS = {"exception": "unknown", "build_error": "unknown"}
 
 _SIGNED = StableMasker({})
 _MASKER = Masker({})  # knows tokens by their look, and credentials in URLs
@@ -34,6 +37,11 @@ _ACCIDENTS = (
     (r"(?<![\w.])\d+(?:[.,]\d+)* ?(?:[KMGTkmgt]i?[Bb]|bytes?|B)\b", "<size>"),
     (r"(?<![\w.])(?:\d+(?:\.\d+)?(?:[hms]|[mun]s| ?(?:sec(?:ond)?|min(?:ute)?)s?))+\b", "<time>"),
 )  # fmt: skip
+_NO_PATH = re.compile(r"</[\w|:-]+>|(?<![\w/.:])/v\d(?:/[a-z_]+)+(?![\w/.])")  # a tag, or a route
+_KEPT_SLASH = "\ue000"  # a character for private use
+_FOLDERS_OF_SOURCE = re.compile(
+    r"(?<![^\s(\['\"])(?:[A-Z]:)?[\w.~+/\\-]*[/\\](?=[\w-]+\.(?:c|cc|cpp|cuh?|h|hpp|hip|m|rs)[:(]\d)"
+)
 # Digits within a name (sm_89, gfx942, fp8) stay, and so do those of a code.
 _NUMBER = (
     r"(?i)(?P<code>\b(?:errno|error|code|status|signal|http|xid|exit|capability)"
@@ -48,6 +56,13 @@ def without_secrets(text: str) -> str:
 
 def normalise(message: str) -> str:
     """`message` without its pids, addresses, sizes, times and paths."""
+    message = _FOLDERS_OF_SOURCE.sub("", message[:_LONGEST_SEARCHED]) + message[_LONGEST_SEARCHED:]
+    message = _NO_PATH.sub(lambda kept: kept[0].replace("/", _KEPT_SLASH), message)
+    return normalise_as_released(message).replace(_KEPT_SLASH, "/")
+
+
+def normalise_as_released(message: str) -> str:
+    """As the first release did it, which took tags, routes and source files for paths."""
     message = _SET.sub(_in_order, message)
     text = " ".join(_SIGNED.text(message[:_LONGEST_SIGNED]).split())
     for accident, placeholder in _ACCIDENTS:
@@ -66,5 +81,5 @@ def shorten(text: str, longest: int = _LONGEST_TITLE) -> str:
 
 
 def sign(kind: str, normalised_title: str) -> str:
-    content = f"{kind}:{shorten(normalised_title).casefold()}"
+    content = f"{_SIGNED_AS.get(kind, kind)}:{shorten(normalised_title).casefold()}"
     return hashlib.sha256(content.encode(errors="replace")).hexdigest()[:12]

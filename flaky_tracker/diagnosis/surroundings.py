@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
-from flaky_tracker.diagnosis.findings import ERROR_LINE, EXPECTATION, LogFinding, is_a_bug
+from flaky_tracker.diagnosis.findings import ERROR_LINE, EXPECTATION, SUMS_UP, LogFinding, is_a_bug
 from flaky_tracker.diagnosis.lines import Level
 from flaky_tracker.diagnosis.rule import Weight
 from flaky_tracker.diagnosis.sequel import went_on
@@ -19,15 +19,15 @@ ProgramEnd = Literal["exit", "signal", "hang", "serving"]
 _WAITING = frozenset({"timeout", "collective"})
 _OF_THE_DEVICE = {"illegal_memory_access", "device_assert", "device_error", "platform_detection"}
 _LEADS_TO = {
-    "download": _WAITING,
+    "download": _WAITING | {"build_error"},
+    "ci_runner": _WAITING,
     "port_in_use": _WAITING,
-    "disk_full": _WAITING | {"import_error", "weight_loading"},
+    "disk_full": _WAITING | {"import_error", "weight_loading", "build_error"},
     "hardware": _WAITING | _OF_THE_DEVICE | {"segfault"},
 }
 # Ordinary lines that may follow a fatal one: the rest of its message, and other processes' output.
 _SPARE_AFTER_EXCEPTION, _SPARE_AFTER_ERROR = 30, 8
 _BY_A_SIGNAL = re.compile(r"\bKilled\b|\(core dumped\)|Fatal Python error|\bSIG[A-Z]{3,4}\b")
-_SUMS_UP = re.compile(r"(?i)^(?:=|make|FAILED)|\bexit(?:ed|ing)?\b|failed to solve")
 _SAME_MESSAGE_LINES = 3
 
 
@@ -66,16 +66,16 @@ def _explains(infra: LogFinding, other: LogFinding, deaths: Sequence[int]) -> bo
     weight, is_later = other.rule.weight, other.number > infra.number
     if other.chain == infra.chain and infra.line.raised:
         return is_later or not is_a_bug(other)  # else it came of cleaning up after that
-    if weight is Weight.CONSEQUENCE:
+    if weight is Weight.CONSEQUENCE and not is_a_bug(other):
         by_signal = is_later and _BY_A_SIGNAL.search(other.line.text)
         return not by_signal or _explains_end(infra, "signal")
     if other.line.summary and is_a_bug(other):
         return infra.line.reported and not EXPECTATION.match(other.line.text)
     if weight is Weight.ERROR_LINE:
         is_own = other.number > infra.number + _SAME_MESSAGE_LINES or not _is_stated(infra)
-        sums_up = _SUMS_UP.search(other.line.text) and not other.line.summary
+        sums_up = SUMS_UP.search(other.line.text) and not other.line.summary
         return infra.line.raised or not (is_later and is_own) or bool(sums_up)
-    if weight is Weight.EXCEPTION:
+    if weight in (Weight.EXCEPTION, Weight.CONSEQUENCE):
         was_fatal = any(other.number < death < infra.number for death in deaths)
         if is_later or other.line.reported or was_fatal or not _is_stated(infra):
             return False

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from evals.client import RequestError
-from flaky_tracker.diagnosis import diagnose_output, diagnose_text, known_fault
-from flaky_tracker.records import INFRA_KINDS, Diagnosis, Outcome
+from flaky_tracker.diagnosis import diagnose_output, diagnose_text, known_fault, or_else
+from flaky_tracker.records import INFRA_KINDS, UNNAMED_KINDS, Diagnosis, Outcome
 from harness.checks.context import (
     CheckFailedError,
     Evidence,
@@ -72,18 +72,18 @@ def _diagnose_breakdown(error: Exception, evidence: Evidence) -> Diagnosis:
     """A specific fault in the log, else one that Nightowl saw, else the log's last error."""
     end = _program_end(error)
     logged = _diagnose_logs(evidence, end)
-    if logged and logged.kind != "unknown":
-        return logged
     title = getattr(error, "title", str(error))
+    seen = known_fault("timeout" if end == "hang" else "unknown", title, symptom=True)
     if getattr(error, "status", None) in _SEGFAULTS:
-        return diagnose_text("Segmentation fault") or known_fault("segfault", title)
-    if end == "hang":
-        return known_fault("timeout", title)
-    # A server that someone else started has no log here, but may relay its fault.
-    relayed = diagnose_text(str(error)) if isinstance(error, RequestError) else None
-    if relayed and relayed.kind not in INFRA_KINDS | {"unknown"}:
-        return replace(relayed, line=None, excerpt_start=None)
-    return logged or known_fault("unknown", title)
+        seen = diagnose_text("Segmentation fault") or seen
+    elif end == "serving":
+        # A server that someone else started has no log here, but may relay its fault.
+        relayed = diagnose_text(str(error))
+        if relayed and relayed.kind not in INFRA_KINDS | UNNAMED_KINDS:
+            seen = or_else(replace(relayed, line=None, excerpt_start=None), seen)
+    if logged and logged.kind in UNNAMED_KINDS and seen.kind != "unknown":
+        return seen
+    return or_else(logged, seen)
 
 
 def _program_end(error: Exception) -> "ProgramEnd":
@@ -98,8 +98,8 @@ def _program_end(error: Exception) -> "ProgramEnd":
 def _diagnose_logs(evidence: Evidence, end: "ProgramEnd" = "exit") -> Diagnosis | None:
     names = (name for name, path in evidence.logs.items() if path.suffix == ".log")
     found = filter(None, (diagnose_log(evidence, name, end) for name in names))
-    # A fault of the product in one log outranks the surroundings in another.
-    return min(found, key=lambda x: (x.kind == "unknown", x.kind in INFRA_KINDS), default=None)
+    # A named fault of the product in one log outranks the surroundings in another.
+    return min(found, key=lambda x: (x.kind in UNNAMED_KINDS, x.kind in INFRA_KINDS), default=None)
 
 
 def diagnose_log(evidence: Evidence, name: str, end: "ProgramEnd" = "exit") -> Diagnosis | None:

@@ -10,7 +10,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
 
-from flaky_tracker.records import FAILURE_KINDS, INFRA_KINDS, Attempt, Diagnosis
+from flaky_tracker.records import FAILURE_KINDS, INFRA_KINDS, UNNAMED_KINDS, Attempt, Diagnosis
 from nightowl_base.counts import Counts
 from nightowl_base.errors import InputError, suggestion
 from nightowl_base.wording import counted
@@ -31,7 +31,7 @@ _MUTE = "unexplained"
 
 def family(diagnosis: Diagnosis) -> str:
     """What stays of a failure when its wording changes: its kind, or its exception's type."""
-    return diagnosis.kind if diagnosis.kind != "unknown" else _exception_in(diagnosis.title)
+    return _exception_in(diagnosis.title) if diagnosis.kind in UNNAMED_KINDS else diagnosis.kind
 
 
 @cache

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from flaky_tracker.home import Home
-from flaky_tracker.records import Attempt, Diagnosis
+from flaky_tracker.records import UNNAMED_KINDS, Attempt, Diagnosis
 from flaky_tracker.scope import COUNTED_PURPOSES
 from harness.attempt.preparation import load_inputs
 from harness.hunt.core.repository import Repository
@@ -71,7 +71,7 @@ class PriorAttempts:
 
 def recorded_fault(trigger: Attempt | None) -> Diagnosis | None:
     """An imported failure of no known kind is worded by its source, so no run would match it."""
-    if trigger is None or (trigger.purpose == "import" and trigger.kind == "unknown"):
+    if trigger is None or (trigger.purpose == "import" and trigger.kind in UNNAMED_KINDS):
         return None
     return trigger.diagnosis
 

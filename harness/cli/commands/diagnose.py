@@ -73,7 +73,9 @@ def _next_step(found: "Diagnosis") -> str:
     if found.kind in INFRA_KINDS:
         return "The surroundings are at fault, so this counts as infra. Mend them and run again."
     if found.kind == "unknown":
-        return "No rule knows this fault. To name it, add a rule of your own with --rules FILE."
+        return "The log states no cause that a rule knows. If it has one, add a rule: --rules FILE."
+    if found.kind == "build_error":
+        return "The build failed, so no test has run on it. Mend it and run again."
     if found.kind == "illegal_memory_access" and not found.kernel:
         return "The stack shows where it was noticed. Find the kernel: nightowl isolate CHECK"
     return "See how often it happens: nightowl repro CHECK"

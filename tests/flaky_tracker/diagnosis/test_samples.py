@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from flaky_tracker.diagnosis import diagnose_file, diagnose_text
+from flaky_tracker.diagnosis import diagnose_failure, diagnose_file, diagnose_text
 from flaky_tracker.records import FAILURE_KINDS
 
 
@@ -64,6 +64,14 @@ def test_alarming_words_do_not_outrank_a_later_fault(healthy):
 def test_samples_share_a_signature_only_with_their_title():
     found = [diagnose_text(log) for expected, log in SAMPLES.values() if "TITLE" in expected]
     assert len({x.signature for x in found}) == len({(x.kind, x.title) for x in found})
+
+
+def test_a_sample_still_answers_to_the_signature_that_the_first_release_gave_it():
+    listed = Path(__file__).with_name("released_signatures.txt").read_text().splitlines()
+    released = dict(line.split() for line in listed)
+    found = {name: diagnose_failure(SAMPLES[name][1], fallback_title="failed") for name in released}
+    assert [name for name in released if not found[name].answers_to(released[name])] == []
+    assert [name for name in released if set(found[name].formerly) - {released[name]}] == []
 
 
 def test_a_named_kernel_is_evidence_and_not_a_symptom():

@@ -49,10 +49,45 @@ def test_a_message_that_lost_its_subject_is_a_symptom():
     assert not diagnose_text("ValueError: bad rope").symptom
 
 
+@pytest.mark.parametrize(
+    "message",
+    [
+        "IndexError: list index out of range",
+        "TypeError: 'NoneType' object is not callable",
+        "AssertionError: assert False",
+        "AssertionError: False is not true",
+        "AssertionError: accuracy 0.2 is too low",
+        "RuntimeError: The size of tensor a (3) must match the size of tensor b (4)",
+        "RuntimeError: No CUDA GPUs are available",
+        "FAILED t.py::test_a - RuntimeError: Expected all...",
+        "Exception: Process Worker-1 terminated with exit code 1",
+    ],
+)
+def test_a_message_that_many_faults_give_is_a_symptom(message):
+    assert diagnose_text(message).symptom
+
+
+def test_what_a_model_wrote_is_not_signed():
+    one, other = (f"E   AssertionError: Generated text '{text}' is wrong" for text in ("ja", "oui"))
+    assert signature(one) == signature(other)
+
+
+def test_health_polls_stay_out_of_an_excerpt():
+    poll = 'INFO:     127.0.0.1:5 - "GET /health HTTP/1.1" 200 OK\n'
+    found = diagnose_text(f"{poll * 3}step 4\n{poll}ValueError: bad rope\n{poll}")
+    assert (found.excerpt, found.excerpt_start) == ("step 4\n\nValueError: bad rope", 4)
+
+
 def test_different_faults_stay_apart():
     messages = [
         "assert 3 == 4",
         "connection reset",
+        "GGML_ASSERT: src/ggml.c:9: rows > 0\nAborted (core dumped)",
+        "GGML_ASSERT: src/ggml.c:9: view == NULL\nAborted (core dumped)",
+        "ValueError: unexpected </think>",
+        "ValueError: unexpected </tool_call>",
+        ">   slot = table[block]\nE   IndexError: list index out of range",
+        ">   row = batch[place]\nE   IndexError: list index out of range",
         "tests/test_a.py::test_one FAILED [ 50%]",
         "tests/test_a.py::test_two FAILED [100%]",
         "HTTPError: 400 Client Error",
@@ -101,13 +136,13 @@ def test_different_faults_stay_apart():
         ("ValueError: 96 is not divisible by weight quantization block_n = 64", "weight_loading"),
         ("OSError: Could not load this library: /opt/env/ops.so", "import_error"),
         ("AssertionError: Scalars are not close!", "accuracy"),
-        ("AssertionError: throughput below threshold", "unknown"),
+        ("AssertionError: throughput below threshold", "exception"),
         ("ERROR: bus error, perhaps caused by insufficient shared memory (shm)", "disk_full"),
         ("zmq.error.ZMQError: Address in use", "port_in_use"),
         ("ReadTimeout: Pool(host='assets.s3.amazonaws.com'): Read timed out.", "download"),
         ("ReadTimeout: Pool(host='engine.elb.amazonaws.com'): Read timed out.", "timeout"),
         ("HTTPError: 503 Server Error for url: https://raw.githubusercontent.com/a", "download"),
-        ("HTTPError: 404 Client Error for url: https://raw.githubusercontent.com/a", "unknown"),
+        ("HTTPError: 404 Client Error for url: https://raw.githubusercontent.com/a", "exception"),
         ("AttributeError: '_OpNamespace' '_moe_C' object has no attribute 'f'", "import_error"),
         ("RuntimeError: [Rank 0]: Ranks 1 failed to pass monitoredBarrier in 9 ms", "collective"),
         ("Could not run 'ops::norm' with arguments from the 'CUDA' backend.", "device_error"),

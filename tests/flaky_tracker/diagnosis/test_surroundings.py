@@ -77,7 +77,7 @@ def test_a_later_fault_is_never_infra(tmp_path, kind, noise, fault):
         ("exporter: {}\n", TimedOutError("no end", 1), "timeout"),
         ("exporter: {}, so it is off\n", exited(1), "unknown"),
         ("exporter: {}\ngot 3, wanted 4\n", exited(1), "unknown"),
-        ("exporter: {}\nerror: the sum is wrong\n", exited(1), "unknown"),
+        ("exporter: {}\nerror: the sum is wrong\n", exited(1), "exception"),
     ],
 )
 def test_a_mention_explains_no_other_end(tmp_path, kind, log, error, expected):

@@ -50,7 +50,7 @@ def test_a_log_reads_the_same_through_each_prefix(importing, prefix, dated):
         "t.test_a::test_serves": ("passed", None),
         "t.test_a.TestB::test_c[x - y]": ("failed", "illegal_memory_access"),
         "t.test_a::test_d": ("skipped", None),
-        "t.test_b::test_e": ("failed", "unknown"),
+        "t.test_b::test_e": ("failed", "exception"),
     }
     skipped = attempts["t.test_a::test_d"]
     assert skipped.message == "no GPU"

@@ -1,0 +1,63 @@
+"""The Python frames of an exception or of a crash, and the one among them that tells it apart."""
+
+import re
+from collections.abc import Iterable
+from itertools import islice
+from typing import NamedTuple
+
+from flaky_tracker.diagnosis.lines import parse_line
+from flaky_tracker.diagnosis.scanning import RuleMatch
+
+CRASHING_THREAD = "Current thread 0x"  # how faulthandler marks it
+_LINES_READ = 80
+_FRAME = re.compile(r'File "(?P<file>[^"]+)", line \d+,? in (?P<function>\S+)')
+_PYTEST_FRAME = re.compile(r"(?P<file>\S+\.py):\d+: (?:in (?P<function>\S+)$|\w+$)")
+# Every call passes through these, whoever made it.
+_SHARED = re.compile(
+    r"[/\\](?:torch|triton|numpy|ctypes|unittest|_pytest)[/\\]|[/\\]python3[\d.]*[/\\](?!\w+-packages)|^<"
+)
+
+
+class Frame(NamedTuple):
+    file: str
+    function: str = ""
+    source: str = ""
+
+
+def crash_site(heading: RuleMatch) -> str | None:
+    """Name the frame in which the thread that faulthandler lists below `heading` crashed."""
+    frames = []
+    for below in islice(heading.following(), _LINES_READ):
+        text = parse_line(below.raw).text.strip()
+        if frame := _FRAME.match(text):
+            frames.append(Frame(frame["file"], frame["function"]))
+        elif not text or text.startswith("Thread 0x"):
+            break
+    site = _own(frames)
+    return site and "{} ({})".format(site.function, re.split(r"[/\\]", site.file)[-1])
+
+
+def raising_frame(exception: RuleMatch) -> Frame | None:
+    """The innermost of an exception's frames that is the program's own."""
+    frames, source = [], ""
+    for line in map(parse_line, reversed(exception.before(_LINES_READ))):
+        text = line.text.strip()
+        if text.startswith("Traceback (") or re.match("_{3} ", text) or line.raised:
+            break
+        if frame := _FRAME.match(text) or _PYTEST_FRAME.match(text):
+            frames.append(Frame(frame["file"], frame["function"] or "", source))
+            source = ""
+        elif not frames and re.match(" {0,2}>  ", line.text):
+            return Frame(_file_below(exception), source=text[1:].strip())
+        elif line.text.startswith("    ") and text.strip("^~"):
+            source = text
+    return _own(frames)
+
+
+def _file_below(exception: RuleMatch) -> str:
+    lines = (parse_line(below.raw).text for below in islice(exception.following(), _LINES_READ))
+    return next((frame["file"] for frame in map(_PYTEST_FRAME.match, lines) if frame), "")
+
+
+def _own(innermost_first: Iterable[Frame]) -> Frame | None:
+    return next((frame for frame in innermost_first if not _SHARED.search(frame.file)), None)
