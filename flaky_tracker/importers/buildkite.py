@@ -16,7 +16,7 @@ from flaky_tracker.importers.buildkite_api import (
 from flaky_tracker.importers.executions import Labels, ReportedExecution
 from flaky_tracker.importers.intake import Intake
 from flaky_tracker.importers.names import commit_name
-from flaky_tracker.records import INFRA_KINDS, Outcome
+from flaky_tracker.records import INFRA_KINDS, UNNAMED_KINDS, Outcome
 from nightowl_base.secrets import Masker
 
 _VLLM_QUEUES = {r"gpu_\d+_queue": "l4", r"(\w+)-k8s": r"\1", r"amd_(mi\d+)_\d+": r"\1"}
@@ -65,7 +65,7 @@ def import_pipeline(
                     _add_log(execution, api, build, job)
                 if str(job.exit_status) in _DOUBTFUL_STATUSES and not job.signal_reason:
                     found = diagnose_text(execution.output)
-                    if found and found.kind not in INFRA_KINDS | {"unknown"}:
+                    if found and found.kind not in INFRA_KINDS | UNNAMED_KINDS:
                         execution.outcome = "failed"
                         execution.summary = f"exited with status {job.exit_status}"
                 if job.state == "timed_out" and not diagnose_text(execution.output):

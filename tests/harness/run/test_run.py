@@ -60,7 +60,7 @@ def test_each_way_that_a_command_ends(nightowl, tmp_path, workers):
     assert (result.status, result.json["verdict"]) == (1, "failed")
     assert {a["check"]: (a["outcome"], a["kind"]) for a in result.json["attempts"]} == {
         "alarming": ("passed", None),
-        "fails": ("failed", "unknown"),
+        "fails": ("failed", "exception"),
         "crashes": ("failed", "segfault"),
         "hangs": ("failed", "timeout"),
         "unjudged": ("infra", "unknown"),
