@@ -19,7 +19,7 @@ _PLAINLY_OUTPUT = re.compile(
 # An engine's own code also uses these, so they count only in a test.
 _OUTPUT_IN_A_TEST = re.compile(
     r"\b(?:texts?|outputs?|logits|token ids|match(?:es)?|embed\w*|answers?|completions?|scores?"
-    r"|diff|tol(?:erance)?|content|transcri\w+|correctness|hf|ref|baseline)\b"
+    r"|diff|tol(?:erance)?|content|transcri\w+|correctness|hf|ref|baseline|gsm8k|mmlu)\b"
 )
 _OTHER_MATTERS = re.compile(
     r"\b(?:status code|return ?code|isinstance|is (?:not )?none|throughput|latency|speed|memory"
@@ -42,7 +42,7 @@ def is_wrong_output(finding: LogFinding, frame: Frame | None) -> bool:
     values = _words(" ".join(text[:200] for text in below if re.match(r"\s*(?:\+ |Matched)", text)))
     if _PLAINLY_OUTPUT.search(f"{claim} {values}"):
         return True
-    named = _words(summed_up_test(finding))
+    named = _words(frame.function if frame else summed_up_test(finding))
     is_in_a_test = frame is not None or line.reported
     return is_in_a_test and bool(_OUTPUT_IN_A_TEST.search(f"{claim} {named}"))
 

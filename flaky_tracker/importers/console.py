@@ -1,4 +1,4 @@
-"""Read pytest's console output, also from inside a CI job's log."""
+"""Read pytest's or unittest's console output, also from inside a CI job's log."""
 
 import re
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ from flaky_tracker.importers.console_session import ConsoleSession
 from flaky_tracker.importers.executions import ReportedExecution
 from flaky_tracker.importers.names import as_typed
 from flaky_tracker.importers.source import NotResultsError, Source
+from flaky_tracker.importers.unittest_session import UnittestSession
 
 _BUILDKITE_TIME = re.compile(r"\x1b?_bk;t=(\d{13})\x07?")
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\ufeff")
@@ -19,29 +20,35 @@ _PREFIX = re.compile(
 
 
 def read_console_log(source: Source) -> Iterator[ReportedExecution]:
-    found = ran_pytest = False
+    found = ran_tests = False
     for session in _sessions(source):
         executions = session.executions()
-        ran_pytest = ran_pytest or session.is_pytest
+        ran_tests |= session.is_pytest if isinstance(session, ConsoleSession) else session.is_over
         found = found or bool(executions)
         for warning in session.warnings(executions):
             source.warn(warning)
         yield from executions
-    if not ran_pytest and not found:
-        formats = "JUnit XML, a pytest log or recording, CSV or JSON Lines"
+    if not ran_tests and not found:
+        formats = "JUnit XML, a log of pytest or unittest, a recording, CSV or JSON Lines"
         raise NotResultsError(f"is not {formats}", source.name)
     if not found:
-        raise source.error("is a pytest log that names no test; run pytest with -v or --junitxml")
+        raise source.error("is a log that names no test; run the tests with -v, or write JUnit XML")
 
 
-def _sessions(source: Source) -> Iterator[ConsoleSession]:
-    session = ConsoleSession()
+def _sessions(source: Source) -> Iterator[ConsoleSession | UnittestSession]:
+    session, unittest = ConsoleSession(), UnittestSession()
     for raw in source.lines():
         line, stamp = _without_prefixes(raw.rstrip())
         if session.is_followed_by(line):
             yield session
             session = ConsoleSession()
         session.read(line, stamp)
+        if not session.is_under_way:  # else it is the output of one of pytest's tests
+            unittest.read(line, stamp)
+        if unittest.is_over:
+            yield unittest
+            unittest = UnittestSession()
+    yield unittest
     yield session
 
 

@@ -4,34 +4,18 @@ import hashlib
 import re
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Literal
 
 from flaky_tracker.diagnosis import diagnose_text
+from flaky_tracker.importers import pytest_lines as forms
 from flaky_tracker.importers.executions import ReportedExecution
 from flaky_tracker.importers.names import check_name, without_xdist_group
 from flaky_tracker.importers.source import Output
-from flaky_tracker.importers.times import parse_time
+from flaky_tracker.importers.times import time_of_stamp
 from flaky_tracker.records import Outcome
 
-_WORD = "PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS|RERUN"
-_FILE = r"[\w./\\-]{1,500}\.\w{1,8}"
-_NODE = rf"{_FILE}::[^\s\[]{{1,1000}}(?:\[.{{0,20000}}?\](?:@\S+)?)?(?=\s|$)"
-_TAIL = r"(?: \((?P<reason>.*)\))?\s*(?:\[ *\d+(?:%|/\d+)\]|[\d.]+[mu]?s)?$"
-_TEST = re.compile(rf"(?P<node>{_NODE})(?: <- \S+)?\s*(?P<rest>.*)")
-_WORKER = re.compile(rf"\[gw\d+\](?: \[[ \d%/]+\])? (?P<word>{_WORD}) (?P<node>{_NODE})")
-_STATUS = re.compile(rf"(?P<word>{_WORD}){_TAIL}")
-# With -s the word may touch the test's own output. ERROR also begins the engine's log lines.
-_TOUCHING = re.compile(r"^(PASSED|FAILED|RERUN)(?=[A-Z\[(])|[^\sA-Z_](PASSED|FAILED|RERUN)$")
-_SUMMARY = re.compile(rf"(?P<word>{_WORD}) (?P<node>{_NODE}|{_FILE}(?= - |$))(?: - (?P<why>.*))?")
-_HEADING = re.compile(r"=+ (.+) =+")
-_TRACEBACK = re.compile(r"_+ (?:ERROR (?:at \w+ of|collecting) )?([^_ ].*|_+[^_ ].*) _+")
-_TOTALS = re.compile(
-    r"(?:=+ )?(\d+ (?:passed|failed|skipped|x\w+ed|deselected|errors?|warnings?)(?:, \d+ [a-z ]+)*"
-    r"|no tests ran) in [\d.]+ ?s(?:econds)?(?: \([\w:, ]+\))?(?: =+)?"
-)
-_START = re.compile(r"=+ test session starts =+$")
 _REPORT_HEADINGS = ("PASSES", "XFAILURES", "XPASSES", "warnings summary")
+_TOTAL_OF = {"PASSED": "passed", "FAILED": "failed", "ERROR": "errors", "RERUN": "rerun"}
 _FAILING = ("FAILED", "ERROR", "RERUN")
 
 
@@ -42,6 +26,8 @@ class _Run:
     words: list[str] = field(default_factory=list)
     message: str = ""
     output: Output | None = None
+    # Failed subtests, by the part of the log that shows them; their test may still say PASSED.
+    subtests: dict[str, int] | None = None
 
     def continues_with(self, word: str) -> bool:
         """Whether `word` is this run's result, or its teardown's, and not another run's."""
@@ -50,6 +36,10 @@ class _Run:
         if word == "ERROR":
             return self.words[-1] not in ("RERUN", "ERROR")
         return word == "RERUN" and self.words[-1] == "PASSED"
+
+    def count_subtest(self, part: str) -> None:
+        self.subtests = self.subtests or {}
+        self.subtests[part] = self.subtests.get(part, 0) + 1
 
     def add_output(self, text: str) -> None:
         self.output = self.output or Output()
@@ -73,6 +63,10 @@ class ConsoleSession:
         self._stamp: str | None = None
         self._content = hashlib.blake2b(digest_size=12)
 
+    @property
+    def is_under_way(self) -> bool:
+        return self.is_pytest or bool(self._runs) or self._phase != "progress"
+
     def is_followed_by(self, line: str) -> bool:
         return self._phase == "over" or (self._phase != "tracebacks" and _is_start(line))
 
@@ -84,14 +78,20 @@ class ConsoleSession:
         if _is_start(line):
             self.is_pytest = True
             self._inner_sessions += self._phase == "tracebacks"
-        elif totals := len(line) < 300 and _TOTALS.fullmatch(line):
+        elif totals := len(line) < 300 and forms.TOTALS.fullmatch(line):
             self._read_totals(totals[1])
         elif self._inner_sessions and self._traceback:
             self._traceback.add(line + "\n")
-        elif line[0] == "=" and (heading := _HEADING.fullmatch(line)) and self._enter(heading[1]):
+        elif (
+            line[0] == "="
+            and (heading := forms.HEADING.fullmatch(line))
+            and self._enter(heading[1])
+        ):
             self._traceback = None
+        elif self._phase in ("progress", "summary") and (sub := forms.SUBTEST.search(line)):
+            self._read_subtest(line, failed=sub["word"] == "FAIL")
         elif self._phase == "progress":
-            self._read_progress(line)
+            self._read_progress(line.replace(forms.PYTORCH_RERUN, "RERUN"))
         elif self._phase == "tracebacks":
             self._read_traceback(line)
         elif self._phase == "summary":
@@ -100,17 +100,21 @@ class ConsoleSession:
             self._read_rerun(line)
 
     def executions(self) -> list[ReportedExecution]:
+        self._find_subtests_tracebacks()
         return [self._execution(run) for run in self._runs]
 
     def warnings(self, executions: list[ReportedExecution]) -> list[str]:
         if self._totals is None:
             return ["the log ends before pytest's summary"] if executions else []
         words = Counter(word for run in self._runs for word in run.words)
+        words["FAILED"] += sum(max(run.subtests.values()) for run in self._runs if run.subtests)
+        counted = {word: self._totals.get(total, 0) for word, total in _TOTAL_OF.items()}
+        counted["ERROR"] += self._totals.get("error", 0)
         return [
-            f"pytest counts {self._totals[total]} {total}, and the log names {words[word]}, "
+            f"pytest counts {counted[word]} {total}, and the log names {words[word]}, "
             "so failure rates will be off; run pytest with -v or --junitxml"
-            for total, word in (("passed", "PASSED"), ("failed", "FAILED"), ("rerun", "RERUN"))
-            if words[word] < self._totals.get(total, 0)
+            for word, total in _TOTAL_OF.items()
+            if words[word] != counted[word]
         ]
 
     def _enter(self, heading: str) -> bool:
@@ -154,38 +158,58 @@ class ConsoleSession:
         return run
 
     def _read_progress(self, line: str) -> None:
-        if worker := _WORKER.match(line):
+        if worker := forms.WORKER.match(line):
             self._report(worker["node"], worker["word"])
             self._current = None
-        elif "::" in line and (test := _TEST.match(line)):
+        elif "::" in line and (test := forms.TEST.match(line)):
             self._forget_healthy_output()
-            if status := _STATUS.match(test["rest"]):
+            if status := forms.STATUS.match(test["rest"]):
                 self._current = self._report(test["node"], status["word"])
                 self._current.message = status["reason"] or ""
                 return
             waiting = self._latest.get(test["node"])
             self._current = waiting if waiting and not waiting.words else self._begin(test["node"])
             self._read_output(test["rest"], self._current)
-        elif _SUMMARY.fullmatch(line):  # an excerpt, without its heading
+        elif forms.SUMMARY.fullmatch(line):  # an excerpt, without its heading
             self._read_summary(line)
         elif self._current:
             self._read_output(line, self._current)
 
+    def _read_subtest(self, line: str, *, failed: bool) -> None:
+        named = forms.NAMED_TEST.search(line)
+        run = self._latest.get(named["node"]) if named else self._current
+        if named and (run is None or (run.words and self._phase == "progress")):
+            run = self._begin(named["node"])
+        self._current = run
+        if run and failed:
+            run.count_subtest(self._phase)
+            run.message = run.message or (named and named["why"]) or ""
+
+    def _find_subtests_tracebacks(self) -> None:
+        """Their titles are the test's and a label. Nothing else may show that one failed."""
+        runs = {f"FAILED {_title(node_id)}": run for node_id, run in self._latest.items()}
+        for title in [title for title in self._tracebacks if title not in runs]:
+            ends = (label.start() for label in re.finditer(r" [\[(]", title))
+            if run := next((runs[title[:end]] for end in ends if title[:end] in runs), None):
+                for traceback in self._tracebacks.pop(title):
+                    run.count_subtest("tracebacks")
+                    run.add_output(traceback.text())
+
     def _read_output(self, line: str, run: _Run) -> None:
-        if status := _STATUS.match(line):
+        if status := forms.STATUS.match(line):
             run.words.append(status["word"])
-            run.message = status["reason"] or ""
+            run.message = status["reason"] or run.message
         elif line:
-            if touching := _TOUCHING.search(line):
+            if touching := forms.TOUCHING.search(line):
                 run.words.append(touching[1] or touching[2])
             run.add_output(line)
 
     def _forget_healthy_output(self) -> None:
-        if self._current and self._current.words == ["PASSED"]:
+        if self._current and self._current.words == ["PASSED"] and not self._current.subtests:
             self._current.output = None
 
     def _read_traceback(self, line: str) -> None:
-        if line[0] == "_" and len(line) < 21_000 and (title := _TRACEBACK.fullmatch(line)):
+        if line[0] == "_" and len(line) < 21_000 and (title := forms.TRACEBACK.fullmatch(line)):
             self._traceback = Output()
             kind = "ERROR" if " ERROR " in line[: title.start(1)] else "FAILED"
             self._tracebacks[f"{kind} {title[1]}"].append(self._traceback)
@@ -193,27 +217,27 @@ class ConsoleSession:
             self._traceback.add(line + "\n")
 
     def _read_summary(self, line: str) -> None:
-        if not (entry := _SUMMARY.match(line)):
+        if not (entry := forms.SUMMARY.match(line)):
             return
         word = entry["word"]
         run = self._latest.get(entry["node"]) or self._begin(entry["node"])
         if word not in run.words and word != "RERUN":
             run.words.append(word)
-        if entry["why"] and (word == "FAILED" or not run.message):
+        if entry["why"] and ((word == "FAILED" and not run.subtests) or not run.message):
             run.message = entry["why"]
 
     def _read_rerun(self, line: str) -> None:
         """`-rR` lists reruns, which without -v are named nowhere else."""
-        if (entry := _SUMMARY.match(line)) and entry["word"] == "RERUN":
+        if (entry := forms.SUMMARY.match(line)) and entry["word"] == "RERUN":
             self._reruns_shown[entry["node"]] -= 1
             if self._reruns_shown[entry["node"]] < 0:
                 self._runs.append(_Run(entry["node"], self._stamp, ["RERUN"]))
 
     def _execution(self, run: _Run) -> ReportedExecution:
-        started_at = _time(run.stamp)
+        started_at = time_of_stamp(run.stamp)
         execution = ReportedExecution(
             check=check_name(run.node_id),
-            outcome=_outcome(run.words),
+            outcome="failed" if run.subtests else _outcome(run.words),
             started_at=started_at,
             fingerprint="" if started_at else self._content.hexdigest(),
             message=run.message,
@@ -225,9 +249,7 @@ class ConsoleSession:
             else:
                 execution.message = "began, and the log has no result for it"
         elif execution.outcome == "failed":
-            path, _, name = without_xdist_group(run.node_id).partition("::")
-            address, bracket, parameters = name.partition("[")
-            title = address.replace("::", ".") + bracket + parameters or path
+            title = _title(run.node_id)
             queues = (self._tracebacks.get(f"{word} {title}") for word in dict.fromkeys(run.words))
             parts = [run.output, *(queue.popleft() for queue in queues if queue)]
             execution.output = "".join(part.text() for part in parts if part)
@@ -236,8 +258,15 @@ class ConsoleSession:
         return execution
 
 
+def _title(node_id: str) -> str:
+    """The heading of the test's traceback."""
+    path, _, name = without_xdist_group(node_id).partition("::")
+    address, bracket, parameters = name.partition("[")
+    return address.replace("::", ".") + bracket + parameters or path
+
+
 def _is_start(line: str) -> bool:
-    return "test session starts" in line and _START.search(line[-200:]) is not None
+    return "test session starts" in line and forms.START.search(line[-200:]) is not None
 
 
 def _outcome(words: list[str]) -> Outcome:
@@ -246,10 +275,3 @@ def _outcome(words: list[str]) -> Outcome:
     if any(word in _FAILING for word in words):
         return "failed"
     return "passed" if words[-1] in ("PASSED", "XPASS") else "skipped"
-
-
-def _time(stamp: str | None) -> datetime | None:
-    try:
-        return parse_time(stamp) if stamp else None
-    except ValueError:
-        return None

@@ -31,27 +31,64 @@ def read_junit(source: Source) -> Iterator[ReportedExecution]:
 
 def _executions(suite: Suite, source: Source) -> list[ReportedExecution]:
     by_pytest = suite.by_pytest or any(_looks_like_pytest(case) for case in suite.cases[:1])
-    # pytest leaves reruns out of the suite's count, which tells them from true repeats.
-    hides_reruns = by_pytest and (suite.declared is None or suite.declared < len(suite.cases))
+    named = [case for case in suite.cases if case.attributes.get("name", "").strip()]
+    hides_reruns = by_pytest and not _has_true_repeats(suite, named, source)
     executions: list[ReportedExecution] = []
     latest: dict[str, ReportedExecution] = {}
-    for case in suite.cases:
-        if not case.attributes.get("name", "").strip():
-            if not (suite.by_pytest and hides_reruns and not case.results):
-                raise source.error("a <testcase> has no name, so it has no history", case.line)
-            source.warn("a worker crashed and its test was rerun, but pytest does not name it")
-            continue
+    for case in named:
         own = _case_executions(case, suite, by_pytest)
         earlier = latest.get(own[0].check)
         if earlier and by_pytest and earlier.outcome == "failed" and _is_teardown(case):
             earlier.output += f"\n{own[0].output}"
             continue
-        if earlier and hides_reruns and earlier.outcome == "passed":
+        if earlier and hides_reruns and earlier.outcome != "failed":
             earlier.outcome = "failed"
             earlier.fallback_title = f"{earlier.check} failed and was rerun"
         latest[own[0].check] = own[-1]
         executions += own
-    return executions
+    return executions + _failure_of_suite(suite, executions, source)
+
+
+def _has_true_repeats(suite: Suite, cases: list[Case], source: Source) -> bool:
+    """Whether every test ran equally often, as under `--keep-duplicates`, and not after failing.
+
+    pytest leaves reruns out of the suite's count, but it adds subtests, which have no case.
+    """
+    names = ((case.attributes.get("classname"), case.attributes["name"]) for case in cases)
+    times = Counter(names)
+    are_repeats = suite.declared == len(cases) and len(set(times.values())) == 1
+    if are_repeats and len(times) == 1 < len(cases):
+        source.warn("its one test is read as repeated; with subtests, a rerun looks the same")
+    return are_repeats
+
+
+def _failure_of_suite(
+    suite: Suite, executions: list[ReportedExecution], source: Source
+) -> list[ReportedExecution]:
+    """What failed outside any named case, as a suite's set-up does, under the suite's name."""
+    nameless = [case for case in suite.cases if not case.attributes.get("name", "").strip()]
+    results = [*suite.results, *(result for case in nameless for result in case.results)]
+    failures = [result for result in results if result.tag in _FAILURES]
+    if suite.by_pytest and any(not case.results for case in nameless):
+        source.warn("a worker crashed and its test was rerun, but pytest does not name it")
+    elif nameless and not failures:
+        if not executions:
+            raise source.error("a <testcase> has no name, so it has no history", nameless[0].line)
+        source.warn(f"line {nameless[0].line}: a <testcase> has no name, and is left out")
+    is_unexplained = suite.declared_failures and all(x.outcome != "failed" for x in executions)
+    if not failures and not is_unexplained:
+        return []
+    if not failures:
+        source.warn(f'the suite "{suite.name}" counts failures that none of its cases shows')
+    failure = ReportedExecution(
+        check=shortened(suite.name or "the suite"),
+        outcome="failed",
+        started_at=suite.started_at,
+        host=suite.host,
+        message=next((result.message for result in failures if result.message), ""),
+        output="\n".join(filter(None, [*(result.text for result in failures), suite.output])),
+    )
+    return [failure]
 
 
 def _looks_like_pytest(case: Case) -> bool:

@@ -45,6 +45,8 @@ class Suite:
     declared: int | None = None  # how many tests it says that it has
     cases: list[Case] = field(default_factory=list)  # its own, not those of the suites in it
     output: str = ""
+    declared_failures: int = 0  # of a suite that holds no other
+    results: list[JunitResult] = field(default_factory=list)  # outside any case
 
 
 def read_suites(source: Source) -> Iterator[Suite]:
@@ -117,9 +119,9 @@ class _Reader:
         attributes = {key.lower(): value for key, value in attributes.items()}
         if tag in _OUTPUTS or tag in _RESULTS:
             self._text, self._text_depth = Output(), len(self._tags)
-            if self._case and tag in _RESULTS:
+            if tag in _RESULTS:
                 message = attributes.get("message") or attributes.get("type", "")
-                self._case.results.append(JunitResult(tag, message.strip()))
+                (self._case or self._suites[-1]).results.append(JunitResult(tag, message.strip()))
         elif self._case and tag in ("testsuites", "testsuite", "testcase"):
             raise self._source.error(f"has a <{name}> inside a <testcase>", self._line)
         elif tag == "testcase":
@@ -131,7 +133,11 @@ class _Reader:
     def _suite(self, attributes: dict[str, str]) -> Suite:
         parent = self._suites[-1] if self._suites else Suite()
         name, declared = attributes.get("name", "").strip(), attributes.get("tests", "")
+        counts = (attributes.get(key, "") for key in ("failures", "errors"))
+        failures = sum(int(count) for count in counts if re.fullmatch("[0-9]{1,12}", count))
+        parent.declared_failures = 0  # its counts only add up those of the suites in it
         return Suite(
+            declared_failures=failures,
             name=name,
             host=attributes.get("hostname", "").strip()[:255] or parent.host,
             started_at=self._time(attributes) or parent.started_at,
@@ -142,7 +148,8 @@ class _Reader:
     def _time(self, attributes: dict[str, str]) -> datetime | None:
         text = attributes.get("timestamp", "").strip()
         try:
-            return parse_time(text) if text else None
+            time = parse_time(text) if text else None
+            return time if time and time.year > 1970 else None  # gtest's, for what never began
         except ValueError:
             cause = f'timestamp "{text[:40]}" is not a time such as 2026-01-31T22:15:00Z'
             raise self._source.error(cause, self._line) from None
@@ -167,7 +174,5 @@ class _Reader:
         if tag in _OUTPUTS:
             owner = self._case or self._suites[-1]
             owner.output = f"{owner.output}\n{text}".strip()
-        elif self._case:
-            self._case.results[-1].text = text
-        elif tag in ("failure", "error"):
-            self._source.warn(f"line {self._line}: the <{tag}> outside any case is left out")
+        else:
+            (self._case or self._suites[-1]).results[-1].text = text

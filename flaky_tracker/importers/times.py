@@ -113,3 +113,11 @@ def _zone(name: str | None, offset: int | None) -> tzinfo:
     if name and offset is None:
         raise AmbiguousDateError(f"has the zone {name}; write it as an offset, such as -08:00")
     return tz.tzoffset(None, offset or 0)
+
+
+def time_of_stamp(stamp: str | None) -> datetime | None:
+    """The time that a CI system put before a line of its log, if that is a time."""
+    try:
+        return parse_time(stamp) if stamp else None
+    except ValueError:
+        return None

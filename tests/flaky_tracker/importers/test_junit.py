@@ -33,11 +33,14 @@ def test_public_samples_give_their_counts_once(importing, reference_data, name, 
         "cut-short": ":11: is cut short",
         "non-junit": ":2: is not JUnit XML",
         "no-cases": "has no test cases",
-        "no-attributes": ":4: a <testcase> has no name",
     }.items(),
 )
 def test_bad_public_samples_name_their_cause(importing, reference_data, name, cause):
     assert cause in importing.error((reference_data / "junit" / f"{name}.xml").read_bytes())
+
+
+def test_a_file_with_only_nameless_passes_is_refused(importing):
+    assert ":1: a <testcase> has no name" in importing.error(suite("<testcase/>"))
 
 
 def test_surefire_reruns_are_attempts_in_order(importing):
@@ -84,3 +87,25 @@ def test_entities_are_never_expanded(importing, entity):
 
 def test_deep_nesting_is_refused(importing):
     assert "nests deeper" in importing.error("<testsuite>" * 100_000)
+
+
+@pytest.mark.parametrize("declared", [2, 3, 9])
+def test_subtests_in_the_count_do_not_turn_a_rerun_into_a_pass(importing, declared):
+    cases = "".join(f'<testcase classname="m" name="{name}"/>' for name in "aab")
+    importing.text(suite(cases, f'name="pytest" tests="{declared}"'))
+    assert set(importing.outcomes()) == {("m::a", "failed"), ("m::a", "passed"), ("m::b", "passed")}
+
+
+@pytest.mark.parametrize(
+    ("rest", "kind"),
+    [
+        ('<testcase name=""><failure message="CUDA out of memory"/></testcase>', "out_of_memory"),
+        ("<error>Segmentation fault</error>", "segfault"),
+        ("", "unknown"),
+    ],
+)
+def test_a_failure_outside_any_named_case_is_its_suites(importing, rest, kind):
+    never_began = '<testcase name="a" timestamp="1970-01-01T00:00:00.000"><skipped/></testcase>'
+    importing.text(suite(never_began + rest, 'name="Rope" failures="1" timestamp="2026-01-01"'))
+    found = {(a.check, a.outcome, a.kind, a.started_at.year) for a in importing.attempts()}
+    assert found == {("Rope::a", "skipped", None, 2026), ("Rope", "failed", kind, 2026)}
