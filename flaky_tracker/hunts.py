@@ -20,7 +20,7 @@ from nightowl_base.versioned import decode_versioned
 FORMAT_VERSION = 1
 MAX_HUNT_BYTES = 256 * MIB
 
-Kind = Literal["repro", "verify", "isolate", "bisect", "compare"]
+Kind = Literal["repro", "verify", "isolate", "bisect", "compare", "shrink", "crosscheck"]
 # A hunt that was killed still reads `running`; its bundle's `is_running()` tells them apart.
 Status = Literal["running", "interrupted", "finished"]
 Mark = Literal["worse", "better", "same", "undecided", "missing"]
@@ -118,6 +118,11 @@ class Hunt(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     findings: list[Finding] = []
     rows: list[ComparisonRow] = []  # compare's table, on this lane
     due: list[LaneCheck] = []  # what compare was asked, on every lane
+    # What shrink made: two files, from the home's folder, and the server that they are for.
+    trace: str | None = None
+    script: str | None = None
+    serve: str | None = None
+    requests: int | None = None  # in that trace
 
 
 def hunt_path(home: Home, hunt_id: str) -> Path:

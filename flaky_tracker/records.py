@@ -8,8 +8,9 @@ import msgspec
 
 Outcome = Literal["passed", "failed", "infra", "skipped", "missing"]
 Purpose = Literal[
-    "nightly", "run", "eval", "import", "repro", "verify", "isolate", "bisect", "compare"
-]
+    "nightly", "run", "eval", "import",
+    "repro", "verify", "isolate", "bisect", "compare", "shrink", "crosscheck",
+]  # fmt: skip
 
 INFRA_KINDS = frozenset({"download", "disk_full", "port_in_use", "hardware", "ci_runner"})
 FAILURE_KINDS = INFRA_KINDS | {

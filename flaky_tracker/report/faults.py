@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from flaky_tracker.culprits import Culprit
 from flaky_tracker.quarantine import Entry
 from flaky_tracker.report.findings import Findings
 from flaky_tracker.report.news import TROUBLED
@@ -10,6 +11,7 @@ from flaky_tracker.states.rules import DAY, LATELY_DAYS
 from flaky_tracker.states.sentences import repro_command
 from nightowl_base.advice import repro_attempt_command
 from nightowl_base.intervals import wilson_interval
+from nightowl_base.wording import short
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,13 @@ class FaultSummary:
     row: Row | None  # where it is best reproduced
     quarantine: list[Entry]
     current: bool
+    culprit: Culprit | None = None
+
+    @property
+    def origin(self) -> str:
+        """Name the commit that brought it; where it was first seen is seldom that one."""
+        blamed = self.culprit and self.culprit.blamed
+        return f"culprit {blamed}" if blamed else f"first seen at {short(self.first_commit)}"
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -106,4 +115,9 @@ def _of_signature(findings: Findings, found: Signature) -> FaultSummary:
             or (found.signature, e.signature) in findings.history.columns.words.succession
         ],
         current=found.state != "passing" if found.state else age <= LATELY_DAYS * DAY,
+        culprit=max(
+            (c for c in findings.survey.culprits if c.signature == found.signature),
+            key=lambda culprit: bool(culprit.commits),
+            default=None,
+        ),
     )

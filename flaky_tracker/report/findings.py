@@ -1,5 +1,6 @@
 """Everything that a report says, gathered once for the site, the summaries and the webhook."""
 
+import hashlib
 from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from flaky_tracker.culprits import Culprit, script_text
 from flaky_tracker.hunts import Hunt, load_hunts
 from flaky_tracker.index.packing import PASSED
 from flaky_tracker.quarantine import Excuse, Quarantine, excuse
@@ -20,6 +22,7 @@ from flaky_tracker.report.nights import Nights, Slot
 from flaky_tracker.report.verdict import NightVerdict, judge_night
 from flaky_tracker.retries import retried
 from flaky_tracker.scope import tracked_branches
+from flaky_tracker.states.blame import with_culprits
 from flaky_tracker.states.history import Cell, History, moment
 from flaky_tracker.states.results import Row, Signature, Survey
 from flaky_tracker.states.survey import examine, survey
@@ -60,6 +63,12 @@ class Findings:
     excuses: dict[str, Excuse]  # by attempt id
     hunts: list[Hunt]  # newest first
     warnings: list[str]
+    scripts: dict[str, str] = field(default_factory=dict)  # by their culprit's `script`
+
+    def script_page(self, culprit: Culprit) -> str | None:
+        """Give the path within the site at which the culprit's script is published."""
+        digest = hashlib.sha256((culprit.script or "").encode()).hexdigest()[:10]
+        return f"scripts/repro-{digest}.py" if culprit.script in self.scripts else None
 
     def is_quarantined(self, attempt: Attempt) -> bool:
         return attempt.id in self.excuses and self.excuses[attempt.id].excused
@@ -119,6 +128,8 @@ def gather(store: Store, options: ReportOptions) -> Findings:
     runs = (nights.columns.words.run[code] for code in np.unique(nights.columns.run).tolist())
     simulated = any(run and run.startswith(SIMULATED_RUN) for run in runs)
     hunts, problems = load_hunts(store.home)
+    found = with_culprits(found, hunts)
+    scripts = {c.script or "": text for c in found.culprits if (text := script_text(store.home, c))}
     return Findings(
         options,
         written_at,
@@ -133,6 +144,7 @@ def gather(store: Store, options: ReportOptions) -> Findings:
         excuses,
         hunts[::-1],
         [*options.warnings, *found.warnings, *map(str, problems)],
+        scripts,
     )
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from flaky_tracker.culprit_text import led_by
 from flaky_tracker.drafts import Draft
 from flaky_tracker.index.packing import FAILED, INFRA
 from flaky_tracker.quarantine.cover import Excuse, judge_entry, recent_attempts, sightings
@@ -54,6 +55,8 @@ class SignaturePages:
         excerpt = _excerpt(quoted.diagnosis) if quoted and quoted.diagnosis else []
         text, simulated = "\n".join(line.text for line in excerpt), self._findings.simulated
         draft = signature_draft(fault, signature, attempts, text, simulated=simulated)
+        if culprit := fault.culprit:
+            draft = led_by(draft, culprit, self._findings.scripts.get(culprit.script or ""))
         standings = self._standings(fault)
         return SignaturePage(fault, signature, attempts, quoted, excerpt, standings, draft)
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from importlib.resources import files
 from pathlib import Path
@@ -13,6 +13,7 @@ import msgspec
 from markupsafe import Markup
 
 from flaky_tracker import markup as text
+from flaky_tracker.culprit_text import led_by
 from flaky_tracker.hunts import Hunt
 from flaky_tracker.report.caveats import caveats
 from flaky_tracker.report.check_page import check_pages, facts
@@ -26,7 +27,7 @@ from flaky_tracker.report.night_page import lane_strips, sort_tonight
 from flaky_tracker.report.publish import publish
 from flaky_tracker.report.signature_page import SignaturePages
 from flaky_tracker.report.strips import strip_of
-from flaky_tracker.report.summary import SIMULATED, json_summary, markdown_summary
+from flaky_tracker.report.summary import MOST_CULPRITS, SIMULATED, json_summary, markdown_summary
 from flaky_tracker.report.verdict import OVERDUE_SECONDS, describe_outcomes
 from flaky_tracker.states import sentences
 from flaky_tracker.store import Store
@@ -117,6 +118,9 @@ class Site:
             for copy in self.logs.take_copies():
                 yield self._render(copy.path, "log", copy=copy)
         yield from ((f"assets/{name}", content) for name, content in self._assets.items())
+        for culprit in findings.survey.culprits:
+            if script := findings.script_page(culprit):
+                yield script, findings.scripts[culprit.script or ""]
         yield "summary.md", markdown_summary(findings, self.faults)
         yield "summary.json", msgspec.json.format(msgspec.json.encode(self.summary)).decode()
         yield first
@@ -126,6 +130,11 @@ class Site:
             yield self._render(f"{name}.html", name)
         for hunt in self.hunts:
             page_of_hunt = hunt_page(hunt, self.hunt_word(hunt), simulated=self.findings.simulated)
+            for culprit in self.findings.survey.culprits:
+                if culprit.hunt == hunt.id:
+                    script = self.findings.scripts.get(culprit.script or "")
+                    draft = led_by(page_of_hunt.draft, culprit, script)
+                    page_of_hunt = replace(page_of_hunt, draft=draft)
             yield self._render(self.hunt_path(hunt), "hunt", page=page_of_hunt)
         signatures = SignaturePages(self.findings, self.store)
         for name, fault in self._signatures.items():
@@ -182,6 +191,8 @@ class Site:
             "strip_of": strip_of,
             "wilson_interval": intervals.wilson_interval,
             "OVERDUE_SECONDS": OVERDUE_SECONDS,
+            "MOST_CULPRITS": MOST_CULPRITS,
+            "page_path": text.page_path,
             "SIMULATED": SIMULATED,
         }
         return environment

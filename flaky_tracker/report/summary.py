@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from flaky_tracker.culprit_text import culprit_blocks
 from flaky_tracker.markup import interval, markdown_block, markdown_link, markdown_text, more
 from flaky_tracker.records import Attempt
 from flaky_tracker.report.caveats import caveats
@@ -17,6 +18,7 @@ SIMULATED = "Simulated data: nothing here ran on any hardware."
 # Buildkite's annotations and GitHub's step summaries hold 1 MiB. With this many rows in each
 # section, and every text cut to one short line, a summary cannot reach half of that.
 MOST_ROWS = 15
+MOST_CULPRITS = 3  # that lead a page; the list of faults names the others
 _MOST_JSON_ROWS = 1000
 _LONGEST_COMMAND = 2000
 
@@ -36,6 +38,7 @@ def json_summary(findings: Findings, faults: list[FaultSummary]) -> dict[str, An
         "run_ids": verdict.run_ids,
         "commits": verdict.commits,
         "outcomes": verdict.outcomes,
+        "culprits": findings.survey.culprits[:_MOST_JSON_ROWS],
         "next": step,
         "lanes": verdict.lanes,
         "changes": findings.news[:_MOST_JSON_ROWS],
@@ -53,6 +56,11 @@ def describe_move(news: News) -> str:
     return f"{news.before} → {news.after}" if news.before else news.after
 
 
+def site_link(findings: Findings, path: str | None) -> str | None:
+    site = findings.options.site_url
+    return f"{site.removesuffix('index.html').rstrip('/')}/{path}" if site and path else None
+
+
 def _fault_json(fault: FaultSummary) -> dict[str, Any]:
     found = fault.signature
     return {
@@ -66,6 +74,7 @@ def _fault_json(fault: FaultSummary) -> dict[str, Any]:
         "checks": fault.checks,
         "lanes": fault.lanes,
         "first_commit": fault.first_commit,
+        "culprit": fault.culprit,
         "device_seconds_wasted": found and found.device_seconds_wasted,
         "repro": fault.command,
     }
@@ -75,6 +84,9 @@ def _blocks(findings: Findings, faults: list[FaultSummary]) -> Iterator[str]:
     verdict, tonight = findings.verdict, sort_tonight(findings)
     yield f"### {markdown_text(verdict.headline)}"
     yield f"**{SIMULATED}**" if findings.simulated else ""
+    for culprit in findings.survey.culprits[:MOST_CULPRITS]:
+        yield from culprit_blocks(culprit, page := findings.script_page(culprit))
+        yield markdown_link("Download the script", site_link(findings, page))
     commits = listed([short(commit) for commit in verdict.commits], "and")
     yield markdown_text(f"{verdict.evidence} At {commits}." if commits else verdict.evidence)
     yield markdown_link("Open the dashboard", findings.options.site_url)
@@ -92,7 +104,7 @@ def _blocks(findings: Findings, faults: list[FaultSummary]) -> Iterator[str]:
     yield from _section("Passed, with caveats", "check", tonight.weakened, _caveat_line)
     header = "| Lane | Tonight | Attempts |\n|---|---|---|\n"
     yield from _section("Lanes", "lane", verdict.lanes, _lane_line, header)
-    header = "| Fault | State | Failures | Lanes | First commit |\n|---|---|---|---|---|\n"
+    header = "| Fault | State | Failures | Lanes | Since |\n|---|---|---|---|---|\n"
     yield from _section("Faults", "fault", [f for f in faults if f.current], _fault_line, header)
     warnings = findings.warnings
     yield from _section("Warnings", "warning", warnings, lambda text: f"- {markdown_text(text)}")
@@ -132,5 +144,5 @@ def _fault_line(fault: FaultSummary) -> str:
     if fault.signature and not fault.failures:
         rate = f"{fault.signature.infra:,} infra"
     title = f"{fault.title}, in {listed(fault.checks, 'and', 1)}"
-    texts = (title, fault.state or "infra", rate, ", ".join(fault.lanes), short(fault.first_commit))
+    texts = (title, fault.state or "infra", rate, ", ".join(fault.lanes), fault.origin)
     return f"| {' | '.join(map(markdown_text, texts))} |"

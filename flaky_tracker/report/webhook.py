@@ -7,10 +7,11 @@ from pathlib import Path
 import msgspec
 import requests
 
+from flaky_tracker.culprits import Culprit
 from flaky_tracker.home import Home
-from flaky_tracker.markup import more, slack_text, web_url
+from flaky_tracker.markup import clipped, more, slack_text, web_url
 from flaky_tracker.report.findings import Findings
-from flaky_tracker.report.summary import SIMULATED, describe_move
+from flaky_tracker.report.summary import SIMULATED, describe_move, site_link
 from nightowl_base.errors import InfraError, InputError
 from nightowl_base.retries import TransientError, is_transient, with_retries
 from nightowl_base.textfile import MIB, read_bytes, write_atomically
@@ -58,8 +59,10 @@ def compose(findings: Findings, told: Told) -> tuple[str, Told]:
     verdict = findings.verdict
     absent = [lane.lane for lane in verdict.lanes if lane.standing == "missing"]
     changes = {f"{describe_move(n)}: {n.subject}": n.detail for n in findings.news}
-    known = Told(verdict.word, absent, list(changes))
-    lines = [f"{lane} did not report." for lane in absent if lane not in told.absent_lanes]
+    culprits = {f"{c.hunt} {c.script}": c for c in findings.survey.culprits}
+    known = Told(verdict.word, absent, [*culprits, *changes])
+    lines = [_culprit_line(findings, c) for key, c in culprits.items() if key not in told.changes]
+    lines += [f"{lane} did not report." for lane in absent if lane not in told.absent_lanes]
     lines += [
         f"{lane.lane} reports again."
         for lane in verdict.lanes
@@ -78,6 +81,12 @@ def compose(findings: Findings, told: Told) -> tuple[str, Told]:
         site and site.replace("&", "&amp;"),
     ]
     return "\n".join(filter(None, parts)), known
+
+
+def _culprit_line(findings: Findings, culprit: Culprit) -> str:
+    page = findings.script_page(culprit)
+    script = page and f"{culprit.script_sentence[:-1]}: {site_link(findings, page) or page}"
+    return f"{clipped(culprit.sentence, 250)} {script or ''}".rstrip()
 
 
 def _recall(path: Path) -> Told:

@@ -5,6 +5,7 @@ from typing import Literal, get_args
 
 import msgspec
 
+from flaky_tracker.culprits import Culprit
 from flaky_tracker.records import Outcome
 from nightowl_base.counts import Counts
 
@@ -158,3 +159,4 @@ class Survey(msgspec.Struct, frozen=True, kw_only=True):
     suspects: list[Suspect]
     left_out: dict[str, int]  # attempts that count toward no state, by reason
     warnings: list[str]
+    culprits: list[Culprit] = []  # of the faults that are still there, newest first

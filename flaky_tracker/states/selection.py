@@ -8,7 +8,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from flaky_tracker.home import Home
+from flaky_tracker.hunts import load_hunts
 from flaky_tracker.records import SIMULATED_RUN
+from flaky_tracker.states.blame import with_culprits
 from flaky_tracker.states.results import Survey
 from flaky_tracker.states.survey import survey
 from flaky_tracker.store import open_store
@@ -29,6 +31,7 @@ def selected_states(
     until = _parse_time(as_of) if as_of else None
     with open_store(home) as store:
         found = survey(store, as_of=until, branch=branch, repo=repo, recent=recent)
+    found = with_culprits(found, load_hunts(home)[0])
     for warning in found.warnings:
         tell(f"warning: {warning}")
     if any((row.latest.run_id or "").startswith(SIMULATED_RUN) for row in found.rows):
@@ -69,6 +72,7 @@ def _narrow(found: Survey, patterns: list[str], lane: str | None) -> Survey:
         found,
         rows=[row for row in on_lane if row.check in chosen],
         signatures=[s for s in found.signatures if chosen & set(s.checks) and shown & set(s.lanes)],
+        culprits=[c for c in found.culprits if c.check in chosen and c.lane in shown],
         hosts=[host for host in found.hosts if host.lane in shown],
         suspects=[suspect for suspect in found.suspects if suspect.lane in shown],
     )

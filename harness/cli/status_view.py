@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from flaky_tracker.culprit_text import culprit_lines
+from flaky_tracker.home import Home
 from flaky_tracker.states import sentences
 from flaky_tracker.states.results import Row, Signature, Survey
 from nightowl_base.intervals import percent
@@ -16,7 +18,12 @@ _TROUBLED = ("regressed", "failing", "flaky", "new")
 _MARKS = {"passed": ".", "failed": "X", "infra": "!", "skipped": "-", "missing": "?"}
 
 
-def status_lines(found: Survey, *, everything: bool, explain_all: bool) -> Iterator[str]:
+def status_lines(
+    found: Survey, *, everything: bool, explain_all: bool, home: Home | None = None
+) -> Iterator[str]:
+    for culprit in found.culprits if everything else found.culprits[:MOST_VERDICTS]:
+        yield from culprit_lines(culprit, home or Home.locate(None))
+        yield ""
     if not found.rows:
         yield "No attempts count yet. Start with `nightowl run`, or `nightowl import PATH`."
     else:

@@ -5,11 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from flaky_tracker.home import Home
+from flaky_tracker.markup import one_line
 from flaky_tracker.quarantine import Quarantine, load_quarantine, quarantine_path
 from flaky_tracker.report.due import Schedule
 from flaky_tracker.report.findings import ReportOptions
 from flaky_tracker.report.site import Report, write_report
-from flaky_tracker.report.summary import SIMULATED
+from flaky_tracker.report.summary import MOST_CULPRITS, SIMULATED
 from flaky_tracker.scope import Origin, reason_left_out, tracked_branches
 from flaky_tracker.store import open_store
 from harness.matrix import Matrix, matrix_path
@@ -67,6 +68,9 @@ def report_lines(report: Report) -> Iterator[str]:
     if report.findings.simulated:
         yield SIMULATED
     yield report.findings.verdict.sentence
+    yield from (
+        one_line(culprit.sentence) for culprit in report.findings.survey.culprits[:MOST_CULPRITS]
+    )
     if step := report.summary["next"]:
         yield f"Run next, on {step.lane}: {step.command}"
     yield f"Report: {short_path(report.index)}"

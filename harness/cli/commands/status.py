@@ -42,11 +42,12 @@ def status(
     from flaky_tracker.states.selection import selected_states
     from harness.cli.status_view import status_lines
 
-    recent = 0 if as_json else RECENT_ATTEMPTS
+    place, recent = Home.locate(home), 0 if as_json else RECENT_ATTEMPTS
     found = selected_states(
-        Home.locate(home), checks or (), lane, as_of=as_of, branch=branch, repo=repo, recent=recent
+        place, checks or (), lane, as_of=as_of, branch=branch, repo=repo, recent=recent
     )
     if as_json:
         print_json(found)
     else:
-        say("\n".join(status_lines(found, everything=everything, explain_all=bool(checks))))
+        lines = status_lines(found, everything=everything, explain_all=bool(checks), home=place)
+        say("\n".join(lines))

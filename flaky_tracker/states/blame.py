@@ -1,0 +1,27 @@
+"""Add to a survey the culprits of the faults that are still there."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from flaky_tracker.culprits import Culprit, culprits_among
+from flaky_tracker.hunts import Hunt
+from flaky_tracker.states.results import Row, Survey
+
+
+def with_culprits(survey: Survey, hunts: Iterable[Hunt]) -> Survey:
+    rows = {(name, row.lane): row for row in survey.rows for name in (*row.former_names, row.check)}
+    known = culprits_among(hunt for hunt in hunts if hunt.started_at <= survey.as_of)
+    current = [
+        replace(culprit, check=row.check)
+        for culprit in known
+        if (row := rows.get((culprit.check, culprit.lane))) and _still_holds(culprit, row)
+    ]
+    return replace(survey, culprits=current)
+
+
+def _still_holds(culprit: Culprit, row: Row) -> bool:
+    """A fault that was mended and has come back has another culprit."""
+    has_gone = any(c.direction == "fell" and c.started_at > culprit.found_at for c in row.changes)
+    shows = any(found.signature == culprit.signature for found in row.signatures)
+    return shows and not has_gone and row.state not in ("fixed", "passing", "unknown")
