@@ -1,11 +1,13 @@
 # What runs where. Every key is described in docs/matrix.md.
 version: 1
 
-# The `ci:` keys make ci/pipelines/; see docs/pipelines.md. Queues and images are vLLM's own.
+# The `ci:` keys make ci/pipelines/; see docs/pipelines.md. Queues, images and the pods' settings
+# are those of vLLM 0.35's own CI, which has no WSL queue.
 ci:
   source: .
   repo: https://github.com/vllm-project/vllm
-  min_commit_age_minutes: 180  # for its images and wheels to be published
+  min_commit_age_minutes: 180  # in case the registry will not say what it has
+  queue: cpu_queue_postmerge_us_east_1
   secrets: [HF_TOKEN]
 
 lanes:
@@ -17,8 +19,22 @@ lanes:
     ci:
       <<: &cuda-image
         image: public.ecr.aws/q9t5s3a7/vllm-ci-postmerge-repo:{commit}
+        unmerged_image: public.ecr.aws/q9t5s3a7/vllm-ci-test-repo:{commit}
         checkout: /vllm-workspace
-      queue: gpu_4_queue
+        plugin: kubernetes
+      queue: l4-k8s
+      volumes: [/fsx/hf_cache:/root/.cache/huggingface]
+      plugin_options:
+        podSpecPatch:
+          priorityClassName: ci
+          serviceAccountName: buildkite-gpu-jobs
+          nodeSelector: {vllm.ci/gpu-pool: l4x4}
+          tolerations: [{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]
+          containers: &with-hub-token
+            - name: container-0
+              env:
+                - {name: HF_HOME, value: /root/.cache/huggingface}
+                - {name: HF_TOKEN, valueFrom: {secretKeyRef: {name: hf-token-secret, key: token}}}
       shards: 2
       jobs: 4
     # For `--on slurm`; see docs/slurm.md. These names are examples: use your cluster's.
@@ -29,7 +45,15 @@ lanes:
     architecture: sm_80
     min_memory_gib: 70
     devices: 2
-    ci: {<<: *cuda-image, queue: a100_queue, plugin: kubernetes}
+    ci:
+      <<: *cuda-image
+      queue: a100_queue
+      volumes: [/mnt/hf-cache:/root/.cache/huggingface]
+      plugin_options:
+        podSpecPatch:
+          priorityClassName: ci
+          nodeSelector: {nvidia.com/gpu.product: NVIDIA-A100-SXM4-80GB}
+          containers: *with-hub-token
     slurm: {partition: gpu, gpu_type: a100, cpus: 8, memory_gib: 128}
   mi300:
     vendor: amd
@@ -37,15 +61,20 @@ lanes:
     platform: linux
     devices: 2
     ci:
-      image: rocm/vllm-ci:{commit}
-      checkout: /vllm-workspace
+      # The test image is named by its build; the release image, by its commit.
+      image: public.ecr.aws/q9t5s3a7/vllm-release-repo:rocm-{commit}
       queue: amd_mi300_2
+      plugin: kubernetes
+      plugin_options:
+        podSpecPatch:
+          containers:
+            - {name: container-0, env: [{name: HF_HOME, value: /home/buildkite-agent/huggingface}]}
     slurm: {partition: gpu, features: [mi300], cpus: 8, memory_gib: 128}
   wsl-rocm:
     vendor: amd
     platform: wsl
     devices: 1
-    ci: {wheel: true, queue: wsl-rocm}
+    ci: {wheel: true, queue: wsl-rocm}  # missing, with the cause, until you make that queue
   cpu:
     vendor: cpu
     ci: {wheel: true, timeout_minutes: 60}

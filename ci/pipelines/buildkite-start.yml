@@ -4,27 +4,57 @@ steps:
   - label: Resolve the engine's commit
     key: nightowl-start
     agents:
-      queue: default
+      queue: cpu_queue_postmerge_us_east_1
     command: |
-      rm -rf nightowl-ci/tool
-      if command -v uv >/dev/null; then
-        uv venv --quiet --python '>=3.11' nightowl-ci/tool &&
-          uv pip install --quiet --python nightowl-ci/tool .
-      else
-        python3 -m venv nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
-      fi || exit 3
-      NIGHTOWL_RESOLVED_COMMIT=$$(nightowl-ci/tool/bin/nightowl pipeline commit)
-      export NIGHTOWL_RESOLVED_COMMIT
-      buildkite-agent pipeline upload ci/pipelines/buildkite-nightly.yml
+      rm -f nightowl-ci/reported
+      alarm() {
+        case $$1 in 0|75) return;; esac
+        [ "$$1" != 3 ] || [ "$${BUILDKITE_RETRY_COUNT:-0}" -ge 2 ] || return 0
+        [ -e nightowl-ci/reported ] || [ -z "$${NIGHTOWL_WEBHOOK_URL-}" ] || curl --silent --fail --max-time 8 --output /dev/null --header "Content-Type: application/json" --data "{\"text\": \"Nightowl: the night ended without a report, and nothing is known to work. $${BUILDKITE_BUILD_URL-}\"}" --url "$$NIGHTOWL_WEBHOOK_URL" || true
+      }
+      trap 'alarm $$?' EXIT
+      trap 'exit 143' TERM
+      rm -rf nightowl-ci/tool nightowl-ci/uv && mkdir -p nightowl-ci
+      (
+        if ! command -v uv >/dev/null && ! python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))'; then
+          python3 -m pip install --quiet --target nightowl-ci/uv uv==0.13.15 ||
+            { python3 -m venv nightowl-ci/uv && nightowl-ci/uv/bin/pip install --quiet uv==0.13.15; } || exit
+          PATH="$$PWD/nightowl-ci/uv/bin:$$PATH"
+        fi
+        if command -v uv >/dev/null; then
+          uv venv --quiet --python '>=3.11' nightowl-ci/tool && add='uv pip install --quiet --python nightowl-ci/tool'
+        else
+          python3 -m venv nightowl-ci/tool && add='nightowl-ci/tool/bin/pip install --quiet'
+        fi &&
+          $$add . --no-deps && mkdir -p nightowl-ci/tool/share/nightowl && touch nightowl-ci/tool/share/nightowl/requirements.lock &&
+          UV_CONSTRAINT=nightowl-ci/tool/share/nightowl/requirements.lock PIP_CONSTRAINT=nightowl-ci/tool/share/nightowl/requirements.lock $$add .
+      ) 2>nightowl-ci/install.log || {
+        cat nightowl-ci/install.log >&2
+        exit 3
+      }
+      nightowl-ci/tool/bin/nightowl pipeline upload ci/pipelines/buildkite-nightly.yml
     timeout_in_minutes: 30
     retry:
       automatic:
         - exit_status: 3
           limit: 2
-        - exit_status: 125
-          limit: 2
         - exit_status: -1
           signal_reason: none
           limit: 2
+        - exit_status: -7
+          signal_reason: none
+          limit: 2
+        - exit_status: -10
+          signal_reason: none
+          limit: 2
+        - exit_status: 128
+          signal_reason: none
+          limit: 2
+        - exit_status: 125
+          limit: 2
         - signal_reason: agent_stop
+          limit: 2
+        - signal_reason: agent_refused
+          limit: 2
+        - signal_reason: stack_error
           limit: 2

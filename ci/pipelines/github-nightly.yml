@@ -18,19 +18,31 @@ jobs:
     outputs:
       commit: ${{ steps.plan.outputs.commit }}
       lanes: ${{ steps.plan.outputs.lanes }}
+      merged: ${{ steps.plan.outputs.merged }}
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: true
       - name: Install Nightowl
         run: |
-          rm -rf nightowl-ci/tool
-          if command -v uv >/dev/null; then
-            uv venv --quiet --python '>=3.11' nightowl-ci/tool &&
-              uv pip install --quiet --python nightowl-ci/tool .
-          else
-            python3 -m venv nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
-          fi || exit 3
+          rm -rf nightowl-ci/tool nightowl-ci/uv && mkdir -p nightowl-ci
+          (
+            if ! command -v uv >/dev/null && ! python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))'; then
+              python3 -m pip install --quiet --target nightowl-ci/uv uv==0.13.15 ||
+                { python3 -m venv nightowl-ci/uv && nightowl-ci/uv/bin/pip install --quiet uv==0.13.15; } || exit
+              PATH="$PWD/nightowl-ci/uv/bin:$PATH"
+            fi
+            if command -v uv >/dev/null; then
+              uv venv --quiet --python '>=3.11' nightowl-ci/tool && add='uv pip install --quiet --python nightowl-ci/tool'
+            else
+              python3 -m venv nightowl-ci/tool && add='nightowl-ci/tool/bin/pip install --quiet'
+            fi &&
+              $add . --no-deps && mkdir -p nightowl-ci/tool/share/nightowl && touch nightowl-ci/tool/share/nightowl/requirements.lock &&
+              UV_CONSTRAINT=nightowl-ci/tool/share/nightowl/requirements.lock PIP_CONSTRAINT=nightowl-ci/tool/share/nightowl/requirements.lock $add .
+          ) 2>nightowl-ci/install.log || {
+            cat nightowl-ci/install.log >&2
+            exit 3
+          }
       - id: plan
         name: Plan
         env:
@@ -53,23 +65,37 @@ jobs:
           - 0
           - 1
     container:
-      image: public.ecr.aws/q9t5s3a7/vllm-ci-postmerge-repo:${{ needs.plan.outputs.commit }}
+      image: ${{ needs.plan.outputs.merged == 'true' && format('public.ecr.aws/q9t5s3a7/vllm-ci-postmerge-repo:{0}', needs.plan.outputs.commit) || format('public.ecr.aws/q9t5s3a7/vllm-ci-test-repo:{0}', needs.plan.outputs.commit) }}
       options: --ipc host --gpus all
       volumes:
         - /tmp/nightowl-locks:/tmp/nightowl-locks
+        - /fsx/hf_cache:/root/.cache/huggingface
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
       - name: Install Nightowl
         run: |
-          rm -rf nightowl-ci/tool
-          if command -v uv >/dev/null; then
-            uv venv --quiet --python '>=3.11' nightowl-ci/tool &&
-              uv pip install --quiet --python nightowl-ci/tool .
-          else
-            python3 -m venv nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
-          fi || exit 3
+          rm -rf nightowl-ci/tool nightowl-ci/uv && mkdir -p nightowl-ci
+          (
+            if ! command -v uv >/dev/null && ! python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))'; then
+              python3 -m pip install --quiet --target nightowl-ci/uv uv==0.13.15 ||
+                { python3 -m venv nightowl-ci/uv && nightowl-ci/uv/bin/pip install --quiet uv==0.13.15; } || exit
+              PATH="$PWD/nightowl-ci/uv/bin:$PATH"
+            fi
+            if command -v uv >/dev/null; then
+              uv venv --quiet --python '>=3.11' nightowl-ci/tool && add='uv pip install --quiet --python nightowl-ci/tool'
+            else
+              python3 -m venv nightowl-ci/tool && add='nightowl-ci/tool/bin/pip install --quiet'
+            fi &&
+              $add . --no-deps && mkdir -p nightowl-ci/tool/share/nightowl && touch nightowl-ci/tool/share/nightowl/requirements.lock &&
+              UV_CONSTRAINT=nightowl-ci/tool/share/nightowl/requirements.lock PIP_CONSTRAINT=nightowl-ci/tool/share/nightowl/requirements.lock $add .
+          ) 2>nightowl-ci/install.log || {
+            cat nightowl-ci/install.log >&2
+            mkdir -p nightowl-ci/results/l4.setup/causes
+            { echo "Nightowl could not be installed:"; tail -n 3 nightowl-ci/install.log; } >"nightowl-ci/results/l4.setup/causes/$(date +%s)-$$.txt"
+            exit 3
+          }
       - uses: actions/download-artifact@v4
         with:
           name: nightowl-plan
@@ -100,23 +126,37 @@ jobs:
         shard:
           - 0
     container:
-      image: public.ecr.aws/q9t5s3a7/vllm-ci-postmerge-repo:${{ needs.plan.outputs.commit }}
+      image: ${{ needs.plan.outputs.merged == 'true' && format('public.ecr.aws/q9t5s3a7/vllm-ci-postmerge-repo:{0}', needs.plan.outputs.commit) || format('public.ecr.aws/q9t5s3a7/vllm-ci-test-repo:{0}', needs.plan.outputs.commit) }}
       options: --ipc host --gpus all
       volumes:
         - /tmp/nightowl-locks:/tmp/nightowl-locks
+        - /mnt/hf-cache:/root/.cache/huggingface
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
       - name: Install Nightowl
         run: |
-          rm -rf nightowl-ci/tool
-          if command -v uv >/dev/null; then
-            uv venv --quiet --python '>=3.11' nightowl-ci/tool &&
-              uv pip install --quiet --python nightowl-ci/tool .
-          else
-            python3 -m venv nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
-          fi || exit 3
+          rm -rf nightowl-ci/tool nightowl-ci/uv && mkdir -p nightowl-ci
+          (
+            if ! command -v uv >/dev/null && ! python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))'; then
+              python3 -m pip install --quiet --target nightowl-ci/uv uv==0.13.15 ||
+                { python3 -m venv nightowl-ci/uv && nightowl-ci/uv/bin/pip install --quiet uv==0.13.15; } || exit
+              PATH="$PWD/nightowl-ci/uv/bin:$PATH"
+            fi
+            if command -v uv >/dev/null; then
+              uv venv --quiet --python '>=3.11' nightowl-ci/tool && add='uv pip install --quiet --python nightowl-ci/tool'
+            else
+              python3 -m venv nightowl-ci/tool && add='nightowl-ci/tool/bin/pip install --quiet'
+            fi &&
+              $add . --no-deps && mkdir -p nightowl-ci/tool/share/nightowl && touch nightowl-ci/tool/share/nightowl/requirements.lock &&
+              UV_CONSTRAINT=nightowl-ci/tool/share/nightowl/requirements.lock PIP_CONSTRAINT=nightowl-ci/tool/share/nightowl/requirements.lock $add .
+          ) 2>nightowl-ci/install.log || {
+            cat nightowl-ci/install.log >&2
+            mkdir -p nightowl-ci/results/a100.setup/causes
+            { echo "Nightowl could not be installed:"; tail -n 3 nightowl-ci/install.log; } >"nightowl-ci/results/a100.setup/causes/$(date +%s)-$$.txt"
+            exit 3
+          }
       - uses: actions/download-artifact@v4
         with:
           name: nightowl-plan
@@ -147,7 +187,7 @@ jobs:
         shard:
           - 0
     container:
-      image: rocm/vllm-ci:${{ needs.plan.outputs.commit }}
+      image: public.ecr.aws/q9t5s3a7/vllm-release-repo:rocm-${{ needs.plan.outputs.commit }}
       options: --ipc host --device /dev/kfd --device /dev/dri
       volumes:
         - /tmp/nightowl-locks:/tmp/nightowl-locks
@@ -157,13 +197,26 @@ jobs:
           persist-credentials: false
       - name: Install Nightowl
         run: |
-          rm -rf nightowl-ci/tool
-          if command -v uv >/dev/null; then
-            uv venv --quiet --python '>=3.11' nightowl-ci/tool &&
-              uv pip install --quiet --python nightowl-ci/tool .
-          else
-            python3 -m venv nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
-          fi || exit 3
+          rm -rf nightowl-ci/tool nightowl-ci/uv && mkdir -p nightowl-ci
+          (
+            if ! command -v uv >/dev/null && ! python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))'; then
+              python3 -m pip install --quiet --target nightowl-ci/uv uv==0.13.15 ||
+                { python3 -m venv nightowl-ci/uv && nightowl-ci/uv/bin/pip install --quiet uv==0.13.15; } || exit
+              PATH="$PWD/nightowl-ci/uv/bin:$PATH"
+            fi
+            if command -v uv >/dev/null; then
+              uv venv --quiet --python '>=3.11' nightowl-ci/tool && add='uv pip install --quiet --python nightowl-ci/tool'
+            else
+              python3 -m venv nightowl-ci/tool && add='nightowl-ci/tool/bin/pip install --quiet'
+            fi &&
+              $add . --no-deps && mkdir -p nightowl-ci/tool/share/nightowl && touch nightowl-ci/tool/share/nightowl/requirements.lock &&
+              UV_CONSTRAINT=nightowl-ci/tool/share/nightowl/requirements.lock PIP_CONSTRAINT=nightowl-ci/tool/share/nightowl/requirements.lock $add .
+          ) 2>nightowl-ci/install.log || {
+            cat nightowl-ci/install.log >&2
+            mkdir -p nightowl-ci/results/mi300.setup/causes
+            { echo "Nightowl could not be installed:"; tail -n 3 nightowl-ci/install.log; } >"nightowl-ci/results/mi300.setup/causes/$(date +%s)-$$.txt"
+            exit 3
+          }
       - uses: actions/download-artifact@v4
         with:
           name: nightowl-plan
@@ -199,13 +252,26 @@ jobs:
           persist-credentials: false
       - name: Install Nightowl
         run: |
-          rm -rf nightowl-ci/tool
-          if command -v uv >/dev/null; then
-            uv venv --quiet --python '>=3.11' nightowl-ci/tool &&
-              uv pip install --quiet --python nightowl-ci/tool .
-          else
-            python3 -m venv nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
-          fi || exit 3
+          rm -rf nightowl-ci/tool nightowl-ci/uv && mkdir -p nightowl-ci
+          (
+            if ! command -v uv >/dev/null && ! python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))'; then
+              python3 -m pip install --quiet --target nightowl-ci/uv uv==0.13.15 ||
+                { python3 -m venv nightowl-ci/uv && nightowl-ci/uv/bin/pip install --quiet uv==0.13.15; } || exit
+              PATH="$PWD/nightowl-ci/uv/bin:$PATH"
+            fi
+            if command -v uv >/dev/null; then
+              uv venv --quiet --python '>=3.11' nightowl-ci/tool && add='uv pip install --quiet --python nightowl-ci/tool'
+            else
+              python3 -m venv nightowl-ci/tool && add='nightowl-ci/tool/bin/pip install --quiet'
+            fi &&
+              $add . --no-deps && mkdir -p nightowl-ci/tool/share/nightowl && touch nightowl-ci/tool/share/nightowl/requirements.lock &&
+              UV_CONSTRAINT=nightowl-ci/tool/share/nightowl/requirements.lock PIP_CONSTRAINT=nightowl-ci/tool/share/nightowl/requirements.lock $add .
+          ) 2>nightowl-ci/install.log || {
+            cat nightowl-ci/install.log >&2
+            mkdir -p nightowl-ci/results/wsl-rocm.setup/causes
+            { echo "Nightowl could not be installed:"; tail -n 3 nightowl-ci/install.log; } >"nightowl-ci/results/wsl-rocm.setup/causes/$(date +%s)-$$.txt"
+            exit 3
+          }
       - uses: actions/download-artifact@v4
         with:
           name: nightowl-plan
@@ -241,13 +307,26 @@ jobs:
           persist-credentials: false
       - name: Install Nightowl
         run: |
-          rm -rf nightowl-ci/tool
-          if command -v uv >/dev/null; then
-            uv venv --quiet --python '>=3.11' nightowl-ci/tool &&
-              uv pip install --quiet --python nightowl-ci/tool .
-          else
-            python3 -m venv nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
-          fi || exit 3
+          rm -rf nightowl-ci/tool nightowl-ci/uv && mkdir -p nightowl-ci
+          (
+            if ! command -v uv >/dev/null && ! python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))'; then
+              python3 -m pip install --quiet --target nightowl-ci/uv uv==0.13.15 ||
+                { python3 -m venv nightowl-ci/uv && nightowl-ci/uv/bin/pip install --quiet uv==0.13.15; } || exit
+              PATH="$PWD/nightowl-ci/uv/bin:$PATH"
+            fi
+            if command -v uv >/dev/null; then
+              uv venv --quiet --python '>=3.11' nightowl-ci/tool && add='uv pip install --quiet --python nightowl-ci/tool'
+            else
+              python3 -m venv nightowl-ci/tool && add='nightowl-ci/tool/bin/pip install --quiet'
+            fi &&
+              $add . --no-deps && mkdir -p nightowl-ci/tool/share/nightowl && touch nightowl-ci/tool/share/nightowl/requirements.lock &&
+              UV_CONSTRAINT=nightowl-ci/tool/share/nightowl/requirements.lock PIP_CONSTRAINT=nightowl-ci/tool/share/nightowl/requirements.lock $add .
+          ) 2>nightowl-ci/install.log || {
+            cat nightowl-ci/install.log >&2
+            mkdir -p nightowl-ci/results/cpu.setup/causes
+            { echo "Nightowl could not be installed:"; tail -n 3 nightowl-ci/install.log; } >"nightowl-ci/results/cpu.setup/causes/$(date +%s)-$$.txt"
+            exit 3
+          }
       - uses: actions/download-artifact@v4
         with:
           name: nightowl-plan
@@ -275,19 +354,32 @@ jobs:
     permissions:
       contents: write
       actions: write
+    outputs:
+      reported: ${{ steps.report.outputs.reported }}
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: true
       - name: Install Nightowl
         run: |
-          rm -rf nightowl-ci/tool
-          if command -v uv >/dev/null; then
-            uv venv --quiet --python '>=3.11' nightowl-ci/tool &&
-              uv pip install --quiet --python nightowl-ci/tool .
-          else
-            python3 -m venv nightowl-ci/tool && nightowl-ci/tool/bin/pip install --quiet .
-          fi || exit 3
+          rm -rf nightowl-ci/tool nightowl-ci/uv && mkdir -p nightowl-ci
+          (
+            if ! command -v uv >/dev/null && ! python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))'; then
+              python3 -m pip install --quiet --target nightowl-ci/uv uv==0.13.15 ||
+                { python3 -m venv nightowl-ci/uv && nightowl-ci/uv/bin/pip install --quiet uv==0.13.15; } || exit
+              PATH="$PWD/nightowl-ci/uv/bin:$PATH"
+            fi
+            if command -v uv >/dev/null; then
+              uv venv --quiet --python '>=3.11' nightowl-ci/tool && add='uv pip install --quiet --python nightowl-ci/tool'
+            else
+              python3 -m venv nightowl-ci/tool && add='nightowl-ci/tool/bin/pip install --quiet'
+            fi &&
+              $add . --no-deps && mkdir -p nightowl-ci/tool/share/nightowl && touch nightowl-ci/tool/share/nightowl/requirements.lock &&
+              UV_CONSTRAINT=nightowl-ci/tool/share/nightowl/requirements.lock PIP_CONSTRAINT=nightowl-ci/tool/share/nightowl/requirements.lock $add .
+          ) 2>nightowl-ci/install.log || {
+            cat nightowl-ci/install.log >&2
+            exit 3
+          }
       - uses: actions/download-artifact@v4
         with:
           name: nightowl-plan
@@ -298,15 +390,21 @@ jobs:
         env:
           GITHUB_TOKEN: ${{ github.token }}
         run: exec nightowl-ci/tool/bin/nightowl pipeline wait
-      - uses: actions/download-artifact@v4
+      - id: results
+        if: always()
+        continue-on-error: true
+        uses: actions/download-artifact@v4
         with:
           pattern: nightowl-results-*
           path: nightowl-ci/results
           merge-multiple: true
-      - name: Report
+      - id: report
+        if: always()
+        name: Report
         env:
           HF_TOKEN: ${{ secrets.HF_TOKEN }}
           NIGHTOWL_WEBHOOK_URL: ${{ secrets.NIGHTOWL_WEBHOOK_URL }}
+          NIGHTOWL_RESULTS_DOWNLOAD: ${{ steps.results.outcome }}
         run: exec nightowl-ci/tool/bin/nightowl pipeline report
       - if: always()
         uses: actions/upload-artifact@v4
@@ -320,3 +418,15 @@ jobs:
         env:
           GITHUB_TOKEN: ${{ github.token }}
         run: exec nightowl-ci/tool/bin/nightowl pipeline cancel
+  alarm:
+    needs:
+      - plan
+      - report
+    if: always() && needs.report.outputs.reported != 'true'
+    runs-on: ${{ fromJSON(vars.NIGHTOWL_RUNS_ON || '["ubuntu-latest"]') }}
+    timeout-minutes: 5
+    steps:
+      - name: Tell the chat
+        env:
+          NIGHTOWL_WEBHOOK_URL: ${{ secrets.NIGHTOWL_WEBHOOK_URL }}
+        run: '[ -z "${NIGHTOWL_WEBHOOK_URL-}" ] || curl --silent --fail --max-time 8 --output /dev/null --header "Content-Type: application/json" --data "{\"text\": \"Nightowl: the night ended without a report, and nothing is known to work. $GITHUB_SERVER_URL/$GITHUB_REPOSITORY/actions/runs/$GITHUB_RUN_ID\"}" --url "$NIGHTOWL_WEBHOOK_URL"'

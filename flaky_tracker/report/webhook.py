@@ -45,13 +45,17 @@ def notify(findings: Findings, home: Home, url: str) -> bool:
     path = home.folder / "notified.json"
     text, told = compose(findings, _recall(path))
     if text:
-        try:
-            with_retries(lambda: _post(url, text), _TRIES)
-        except TransientError as error:
-            raise InfraError(str(error)) from None
+        post(url, text)
     home.folder.mkdir(parents=True, exist_ok=True)
     write_atomically(path, msgspec.json.encode(told))
     return bool(text)
+
+
+def post(url: str, text: str) -> None:
+    try:
+        with_retries(lambda: _post(url, text), _TRIES)
+    except TransientError as error:
+        raise InfraError(str(error)) from None
 
 
 def compose(findings: Findings, told: Told) -> tuple[str, Told]:

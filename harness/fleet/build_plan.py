@@ -20,7 +20,9 @@ RESULTS = WORK / "results"  # a home for each shard
 EARLIER = WORK / "earlier"  # the results of a shard's earlier jobs
 HISTORY = WORK / "history"
 REPORT = WORK / "report"
+REPORTED = WORK / "reported"  # exists once the report has had its say
 _PLAN_FILE = PLAN / "build.json"
+UNMERGED = "unmerged/"  # begins the branch of a commit that is not on the tracked one
 
 HuntKind = Literal["repro", "bisect", "compare"]
 
@@ -48,6 +50,12 @@ class BuildPlan(msgspec.Struct, frozen=True, kw_only=True):
     deadline: datetime
     shards: dict[str, list[list[Planned]]]  # by lane; a hunt has one empty shard on each
     hunt: HuntRequest | None = None
+    unpublished: dict[str, str] = {}  # by lane, the image or wheel that the commit lacks
+    warnings: list[str] = []  # where the matrix does not fit the commit's source
+
+    @property
+    def is_merged(self) -> bool:
+        return not (self.branch or "").startswith(UNMERGED)
 
     def shard(self, lane: str, index: int) -> list[Planned]:
         if lane not in self.shards:

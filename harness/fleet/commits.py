@@ -1,5 +1,6 @@
 """Which commit of the engine a build is about."""
 
+import os
 import re
 import shutil
 from dataclasses import dataclass
@@ -7,15 +8,16 @@ from datetime import timedelta
 from pathlib import Path
 
 from flaky_tracker.records import now
-from harness.engine import sources
-from harness.fleet.build_plan import WORK
+from harness.fleet.build_plan import UNMERGED, WORK
+from harness.fleet.published import lookups_for, newest_published
+from harness.fleet.shards import shard_counts
 from harness.hunt.core.repository import Repository
 from harness.matrix import Matrix
 from harness.matrix.ci_keys import CiKeys
 from nightowl_base.errors import InfraError, InputError
 from nightowl_base.git import GitError, git
 
-_COMMITS_TO_TRY = 64  # about a day of vLLM's
+_COMMITS_TO_TRY = 256  # about four days of vLLM's, which builds CPU wheels once a day
 _REVISION = re.compile(r"\w[\w./+~^-]{0,199}", re.ASCII)
 # Never ask for a password, and give up on a transfer that has stalled for a minute.
 _UNATTENDED = {
@@ -52,6 +54,37 @@ def engine_repository(ci: CiKeys, *, with_files: bool = False) -> Repository:
     return Repository.at(folder)
 
 
+def engine_source(ci: CiKeys, commit: str) -> Path:
+    """The engine's files at that commit, without its history."""
+    folder, origin = (WORK / "source" / commit).absolute(), ci.repo or "."
+    if not folder.exists():
+        partial = folder.with_suffix(".partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        remote_git(Path.cwd(), "init", "--quiet", str(partial))
+        origin = str(Path(origin).absolute()) if Path(origin).exists() else origin
+        remote_git(partial, "fetch", "--quiet", "--depth=1", "--", origin, commit)
+        remote_git(partial, "checkout", "--quiet", "FETCH_HEAD")
+        partial.rename(folder)
+    return folder
+
+
+def trust_checkout() -> None:
+    """Let git read a checkout that another user made, as the agent does for a container's root.
+
+    Some versions of git take this setting only from a file.
+    """
+    top = Path.cwd()
+    if top.stat().st_uid == os.geteuid():
+        return
+    settings = (WORK / "gitconfig").absolute()
+    settings.parent.mkdir(exist_ok=True)
+    settings.write_text("")
+    earlier = os.environ.get("GIT_CONFIG_GLOBAL", "~/.gitconfig")
+    for pair in (("include.path", earlier), *(("safe.directory", d) for d in (top, top / ".git"))):
+        remote_git(Path("/"), "config", "--file", str(settings), "--add", *map(str, pair))
+    os.environ["GIT_CONFIG_GLOBAL"] = str(settings)
+
+
 def find_commit(repository: Repository, revision: str) -> str:
     """A hash, branch or tag, or a ref that clones leave out, such as `pull/123/head`."""
     if not _REVISION.fullmatch(revision):
@@ -75,12 +108,12 @@ def resolve(matrix: Matrix, repository: Repository, revision: str | None) -> Res
     tags = git(repository.top, "tag", "--points-at", commit).split()
     if not repository.is_ancestor(commit, tip):
         # Any other name than the tracked branch's keeps it out of states.
-        return Resolved(commit, tags, f"unmerged/{commit[:12]}")
+        return Resolved(commit, tags, f"{UNMERGED}{commit[:12]}")
     return Resolved(commit, tags, ci.branch if ci.repo else None)
 
 
 def _newest_built(matrix: Matrix, repository: Repository, tip: str) -> str:
-    """Only the default CUDA wheel exists for every commit, so it looks for the lanes' own."""
+    """A commit that changes only docs has no image, and most have no CPU wheel."""
     minutes = matrix.settings.ci.min_commit_age_minutes
     latest = now() - timedelta(minutes=minutes)
     walk = ["rev-list", f"-{_COMMITS_TO_TRY}", "--first-parent"]
@@ -90,14 +123,4 @@ def _newest_built(matrix: Matrix, repository: Repository, tip: str) -> str:
         raise InputError(
             f"no commit is older than min_commit_age_minutes, {minutes:g}", matrix.path
         )
-    vendors = {lane.vendor for lane in matrix.lanes.values() if lane.ci.wheel and lane.ci.nightly}
-    for commit in commits:
-        try:
-            for vendor in sorted(vendors):
-                sources.makers_index(vendor, commit)
-        except sources.NoWheelError:
-            continue
-        except InfraError:
-            break
-        return commit
-    return commits[0]  # the other lanes can still run, and these record why they cannot
+    return newest_published(commits, lookups_for(matrix, list(shard_counts(matrix))))

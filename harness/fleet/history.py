@@ -10,8 +10,11 @@ from harness.fleet.commits import remote_git
 from harness.matrix.ci_keys import HistoryKeys
 from harness.process.guarded import describe_exit
 from nightowl_base.errors import InfraError
+from nightowl_base.textfile import MIB, write_atomically
 
 _KEPT = ("bundles", "hunts", "renames", "notified.json")  # the rest is rebuilt from these
+_MOST_FILE_BYTES = 95 * MIB  # GitHub refuses a whole push for one file of over 100 MiB
+_CUT = b"\n[The history keeps this log's start and end. The build's artifacts have all of it.]\n"
 _PUSHES = 3  # each one that is refused means that another build has just stored its own
 _AUTHOR = {
     f"GIT_{role}_{key}": value
@@ -39,15 +42,18 @@ def store_history(keys: HistoryKeys, home: Home, run_id: str) -> None:
             index_file.unlink()
         run_users_command("ci.history.store", keys.store, NIGHTOWL_HOME=str(home.folder))
         return
+    too_large = _shorten_logs(home)
     for remaining in reversed(range(_PUSHES)):
-        commit = _commit(home, _fetch_tip(keys), run_id)
+        commit = _commit(home, _fetch_tip(keys), run_id, too_large)
         try:
             push = ("push", "--quiet", "--no-verify", keys.remote, f"{commit}:{keys.ref}")
             remote_git(Path.cwd(), *push)
-            return
+            break
         except InfraError:
             if not remaining:
                 raise
+    if records := [name for name in too_large if name.endswith((".json", "attempts.jsonl"))]:
+        raise InfraError(f"{records[0]} is too large for git; all else was stored")
 
 
 def run_users_command(key: str, command: str, **variables: str) -> None:
@@ -59,6 +65,23 @@ def run_users_command(key: str, command: str, **variables: str) -> None:
         raise InfraError(f"the command of {key} {describe_exit(done.returncode)}")
 
 
+def _shorten_logs(home: Home) -> list[str]:
+    """Cut the middle out of each log that git's host would refuse. Returns the other such files."""
+    others = []
+    for path in (path for name in _KEPT for path in (home.folder / name).rglob("*")):
+        if not path.is_file() or path.stat().st_size <= _MOST_FILE_BYTES:
+            continue
+        if path.suffix not in (".log", ".txt"):
+            others.append(str(path.relative_to(home.folder)))
+            continue
+        with path.open("rb") as log:
+            start = log.read(_MOST_FILE_BYTES // 8)
+            log.seek(-(_MOST_FILE_BYTES // 8), os.SEEK_END)
+            end = log.read()
+        write_atomically(path, start + _CUT + end)
+    return others
+
+
 def _fetch_tip(keys: HistoryKeys) -> str | None:
     """Through the checkout, which has the job's credentials."""
     if not remote_git(Path.cwd(), "ls-remote", keys.remote, keys.ref):
@@ -67,10 +90,11 @@ def _fetch_tip(keys: HistoryKeys) -> str | None:
     return remote_git(Path.cwd(), "rev-parse", "FETCH_HEAD")
 
 
-def _commit(home: Home, parent: str | None, run_id: str) -> str:
+def _commit(home: Home, parent: str | None, run_id: str, left_out: list[str]) -> str:
     with tempfile.TemporaryDirectory() as scratch:
         _git_in(home, scratch, "read-tree", parent or "--empty")
         if kept := [name for name in _KEPT if (home.folder / name).exists()]:
+            kept += [f":(exclude,literal){name}" for name in left_out]
             _git_in(home, scratch, "add", "--force", "--ignore-removal", "--", *kept)
         tree = _git_in(home, scratch, "write-tree")
     arguments = ["--no-gpg-sign", "-m", f"Record {run_id}", *(["-p", parent] if parent else [])]

@@ -1,6 +1,7 @@
 """One shard of a night: run what the plan still owes, and judge all of the shard's tries."""
 
 import math
+import os
 import shutil
 import signal
 import threading
@@ -8,7 +9,7 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from flaky_tracker.bundle import Bundle, Due, missing_attempts, new_plan
@@ -17,8 +18,11 @@ from flaky_tracker.quarantine import excuse, load_quarantine, quarantine_path
 from flaky_tracker.records import Attempt, now
 from flaky_tracker.retries import retried, retry_id
 from flaky_tracker.store import open_store
+from harness.checks.pytest_suite import PytestCheck
 from harness.engine.spec import EngineSpec
+from harness.fleet.absences import note_cause
 from harness.fleet.build_plan import EARLIER, RESULTS, BuildPlan, Planned, shard_home, shard_name
+from harness.fleet.commits import engine_source
 from harness.fleet.services import Service
 from harness.matrix import Matrix
 from harness.matrix.ci_keys import COMMIT
@@ -28,8 +32,10 @@ from harness.run.order import Order, RunOptions, order_jobs
 from harness.run.verdict import Verdict
 from nightowl_base.errors import InfraError
 from nightowl_base.exits import Exit
+from nightowl_base.streams import tell
 
 _WATCH_SECONDS = 2
+_SET_UP_MINUTES = 20  # of a job's time: for its image, the install, and the upload at its end
 
 
 def lane_job(matrix: Matrix, plan: BuildPlan, lane: str, check: str) -> Job:
@@ -47,7 +53,32 @@ def lane_environment(matrix: Matrix, plan: BuildPlan, lane: str) -> dict[str, st
     if checkout := matrix.lanes[lane].ci.checkout:
         folder = matrix.folder / checkout.replace(COMMIT, plan.commit)
         variables["NIGHTOWL_ENGINE_CHECKOUT"] = str(folder)
+    elif _lacks_tests(matrix, lane):
+        try:
+            source = engine_source(matrix.settings.ci, plan.commit)
+        except InfraError as error:
+            tell(f"warning: the engine's tests could not be fetched: {error}")
+        else:
+            # Uncompiled, it would hide the engine from the processes that a test starts.
+            shutil.rmtree(source / "vllm", ignore_errors=True)
+            variables["NIGHTOWL_ENGINE_CHECKOUT"] = str(source)
     return variables
+
+
+def _lacks_tests(matrix: Matrix, lane: str) -> bool:
+    suites = (check for check in matrix.checks.values() if isinstance(check, PytestCheck))
+    is_named = "NIGHTOWL_ENGINE_CHECKOUT" in os.environ
+    return not is_named and any(lane in check.lanes for check in suites)
+
+
+def job_deadline(matrix: Matrix, plan: BuildPlan, lane: str, began: datetime) -> datetime:
+    """When a job that began then stops itself. Its service would leave it ten seconds to upload.
+
+    A job that begins after the build's deadline was restarted by hand, and has its whole time.
+    """
+    minutes = matrix.lanes[lane].ci.timeout_minutes
+    own = began + timedelta(minutes=minutes - min(_SET_UP_MINUTES, minutes / 4))
+    return min(own, plan.deadline) if began < plan.deadline else own
 
 
 def bundles_under(folder: Path) -> list[Bundle]:
@@ -77,21 +108,23 @@ def run_shard(
     """The verdict and the exit status, which is 3 only when a retry could change something."""
     shard, home = plan.shard(lane, index), shard_home(lane, index)
     service.fetch_results(shard_name(lane, index))
-    interrupted, is_in_time = False, now() < plan.deadline
+    interrupted, deadline = False, job_deadline(matrix, plan, lane, now())
     for _ in range(1 if service.retries_jobs else 1 + matrix.settings.ci.retries):
         owed = outstanding(shard, _recorded(shard, home))
         if not owed or interrupted:
             break
         order = _order(matrix, plan, lane, home, owed)
-        # A job that begins after the deadline was restarted by hand, and runs to its end.
-        with _watching(order, service), _until(plan.deadline if is_in_time else None):
+        with _watching(order, service), _until(deadline):
             interrupted = carry_out(order).interrupted
 
     recorded = _recorded(shard, home)
     verdict = _judge(matrix, plan, lane, shard, home, recorded)
-    is_late = is_in_time and now() >= plan.deadline
-    if is_late and interrupted:
-        verdict = replace(verdict, note="It was stopped at the build's deadline.")
+    is_over = now() >= deadline
+    is_late = is_over and deadline == plan.deadline
+    if is_over and interrupted:
+        limit = "at the build's deadline" if is_late else "before its job's timeout_minutes"
+        note_cause(lane, f"it was stopped {limit}")
+        verdict = replace(verdict, note=f"It was stopped {limit}.")
     else:
         verdict = replace(verdict, interrupted=interrupted)
     if verdict.exit_status == Exit.INCOMPLETE and (is_late or not outstanding(shard, recorded)):
@@ -139,11 +172,10 @@ def _judge(
 
 
 @contextmanager
-def _until(deadline: datetime | None) -> Iterator[None]:
+def _until(deadline: datetime) -> Iterator[None]:
     """At the deadline, act as Ctrl-C does: stop the engine, and keep what has finished."""
     signal.signal(signal.SIGALRM, signal.default_int_handler)
-    if deadline:
-        signal.alarm(max(1, math.ceil((deadline - now()).total_seconds())))
+    signal.alarm(max(1, math.ceil((deadline - now()).total_seconds())))
     try:
         yield
     finally:

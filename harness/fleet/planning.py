@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection, Mapping
 from datetime import timedelta
 from statistics import median
 
+from msgspec.structs import replace
+
 from flaky_tracker.bundle import Bundle, Due, new_plan
 from flaky_tracker.home import Home
 from flaky_tracker.records import new_attempt_id, now
@@ -23,6 +25,7 @@ from harness.fleet.build_plan import (
 from harness.fleet.commits import Resolved, engine_repository, find_commit, resolve
 from harness.fleet.history import fetch_history
 from harness.fleet.hunt_inputs import read_inputs
+from harness.fleet.published import lookups_for, unpublished
 from harness.fleet.shards import nightly_jobs, shard_counts, split
 from harness.matrix import Matrix
 from nightowl_base.errors import InfraError
@@ -88,6 +91,7 @@ def _begin(
     resolved: Resolved,
     shards: dict[str, list[list[Planned]]],
     hunt: HuntRequest | None = None,
+    warnings: Collection[str] = (),
 ) -> BuildPlan:
     for left_over in (PLAN, RESULTS, EARLIER):  # an agent may keep its folder between builds
         shutil.rmtree(left_over, ignore_errors=True)
@@ -99,7 +103,10 @@ def _begin(
         deadline=now() + timedelta(minutes=matrix.settings.ci.deadline_minutes),
         shards=shards,
         hunt=hunt,
+        warnings=list(warnings),
     )
+    lookups = lookups_for(matrix, list(shards), is_merged=plan.is_merged)
+    plan = replace(plan, unpublished=unpublished(plan.commit, lookups))
     save_plan(plan)
     return plan
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from harness.fleet.absences import causes_folder
 from harness.fleet.build_plan import WORK
 from harness.fleet.gathering import GRACE_MINUTES
 from harness.hardware.locks import DEFAULT_FOLDER
@@ -15,8 +16,14 @@ from harness.matrix.load import DEFAULT_PATH
 from nightowl_base.exits import Exit
 
 PLAN_MINUTES = 30
-_REPORT_MINUTES = 20
+REPORT_MINUTES = 20
 _TOOL = WORK / "tool"
+_UV = WORK / "uv"
+_LOG = WORK / "install.log"
+_LOCK = _TOOL / "share/nightowl/requirements.lock"
+# Amazon Linux has Python 3.9 and Ubuntu 22.04 has 3.10. There uv fetches a newer one.
+UV_PIN = "uv==0.13.15"
+_HAS_PYTHON = "import ensurepip, sys; sys.exit(sys.version_info < (3, 11))"
 
 Node = dict[str, Any]
 
@@ -26,17 +33,50 @@ def quote(text: str) -> str:
     return shlex.quote(text).replace("$", "''$''")
 
 
-def install(matrix: Matrix) -> str:
-    """Into an environment that stays off PATH, where it would hide the engine's Python."""
-    source = quote(matrix.settings.ci.source)
+def install(matrix: Matrix, lane: str | None = None, status: int = Exit.INCOMPLETE) -> str:
+    """Into an environment that stays off PATH, where it would hide the engine's Python.
+
+    Nightowl comes first and alone, since it brings the list of its requirements' versions.
+    """
+    source, cause = quote(matrix.settings.ci.source), ""
+    if lane is not None:
+        folder = causes_folder(lane)
+        cause = (
+            f"  mkdir -p {folder}\n"
+            f'  {{ echo "Nightowl could not be installed:"; tail -n 3 {_LOG}; }}'
+            f' >"{folder}/$(date +%s)-$$.txt"\n'
+        )
     return (
-        f"rm -rf {_TOOL}\n"
-        "if command -v uv >/dev/null; then\n"
-        f"  uv venv --quiet --python '>=3.11' {_TOOL} &&\n"
-        f"    uv pip install --quiet --python {_TOOL} {source}\n"
-        "else\n"
-        f"  python3 -m venv {_TOOL} && {_TOOL}/bin/pip install --quiet {source}\n"
-        f"fi || exit {Exit.INCOMPLETE}\n"
+        f"rm -rf {_TOOL} {_UV} && mkdir -p {WORK}\n"
+        "(\n"
+        f"  if ! command -v uv >/dev/null && ! python3 -c {shlex.quote(_HAS_PYTHON)}; then\n"
+        f"    python3 -m pip install --quiet --target {_UV} {UV_PIN} ||\n"
+        f"      {{ python3 -m venv {_UV} && {_UV}/bin/pip install --quiet {UV_PIN}; }} || exit\n"
+        f'    PATH="$PWD/{_UV}/bin:$PATH"\n'
+        "  fi\n"
+        "  if command -v uv >/dev/null; then\n"
+        f"    uv venv --quiet --python '>=3.11' {_TOOL} &&"
+        f" add='uv pip install --quiet --python {_TOOL}'\n"
+        "  else\n"
+        f"    python3 -m venv {_TOOL} && add='{_TOOL}/bin/pip install --quiet'\n"
+        "  fi &&\n"
+        f"    $add {source} --no-deps && mkdir -p {_LOCK.parent} && touch {_LOCK} &&\n"
+        f"    UV_CONSTRAINT={_LOCK} PIP_CONSTRAINT={_LOCK} $add {source}\n"
+        f") 2>{_LOG} || {{\n"
+        f"  cat {_LOG} >&2\n"
+        f"{cause}"
+        f"  exit {status}\n"
+        "}\n"
+    )
+
+
+def alarm(url: str) -> str:
+    """Tell the chat without Nightowl, which may be what broke. `url` is shell, within quotes."""
+    text = f"Nightowl: the night ended without a report, and nothing is known to work. {url}"
+    return (
+        '[ -z "${NIGHTOWL_WEBHOOK_URL-}" ] || curl --silent --fail --max-time 8 --output /dev/null'
+        f' --header "Content-Type: application/json" --data "{{\\"text\\": \\"{text}\\"}}"'
+        ' --url "$NIGHTOWL_WEBHOOK_URL"'
     )
 
 
@@ -60,7 +100,7 @@ def device_files(matrix: Matrix, lane: str) -> list[str]:
 
 
 def report_minutes(matrix: Matrix) -> int:
-    return round(matrix.settings.ci.deadline_minutes) + GRACE_MINUTES + _REPORT_MINUTES
+    return round(matrix.settings.ci.deadline_minutes) + GRACE_MINUTES + REPORT_MINUTES
 
 
 class _Dumper(yaml.SafeDumper):

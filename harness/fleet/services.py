@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 import uuid
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from nightowl_base.textfile import MIB
 _MOST_SUMMARY_BYTES = MIB - 1024  # both services take 1 MiB
 _AGENT_SECONDS = 1800  # for the artifacts of a whole night
 _ENDED = {"finished", "canceled", "ignored"}  # of the seven states of a Buildkite step
+_MOST_ARTIFACTS = 4000  # of the 5,000 that Buildkite takes from one job
+DOWNLOAD_VARIABLE = "NIGHTOWL_RESULTS_DOWNLOAD"  # how the workflow's own step for that ended
 
 
 class Service:
@@ -46,8 +49,15 @@ class Service:
     def unfinished(self, shard_counts: Mapping[str, int]) -> list[str]:
         return []
 
+    def refusal(self, lane: str) -> str | None:
+        """Why the service would not take the lane's step."""
+        return None
+
     def cancel_lanes(self, lanes: Collection[str]) -> None:
         pass
+
+    def keep_report(self) -> None:
+        """Upload the site, before an annotation links to it."""
 
     def cancel_build(self) -> None:
         raise InputError("this step is for GitHub Actions, where a queued job keeps a run open")
@@ -58,6 +68,7 @@ class Service:
 
 class Buildkite(Service):
     retries_jobs = True
+    _report = f"{REPORT}/index.html"
 
     def run_id(self) -> str:
         return f"{_variable('BUILDKITE_PIPELINE_SLUG')}-{_variable('BUILDKITE_BUILD_NUMBER')}"
@@ -85,20 +96,44 @@ class Buildkite(Service):
         _agent("artifact", "upload", f"{folder}/**/*")
 
     def unfinished(self, shard_counts: Mapping[str, int]) -> list[str]:
-        return [
-            lane
-            for lane in shard_counts
-            if _agent("step", "get", "state", "--step", step_key(lane)) not in _ENDED
-        ]
+        return [lane for lane in shard_counts if not self._has_ended(lane)]
+
+    def note_refusal(self, lane: str, cause: str) -> None:
+        _agent("meta-data", "set", f"{step_key(lane)}-refused", stdin=cause.encode())
+
+    def refusal(self, lane: str) -> str | None:
+        with suppress(InfraError):  # which is also the answer for a key that was never set
+            return _agent("meta-data", "get", f"{step_key(lane)}-refused")
+        return None
+
+    def keep_report(self) -> None:
+        """A site of too many files goes as one archive."""
+        if str(REPORT) in os.environ.get("BUILDKITE_ARTIFACT_PATHS", ""):
+            return  # a pipeline of an earlier release, whose step uploads it
+        if sum(path.is_file() for path in REPORT.rglob("*")) > _MOST_ARTIFACTS:
+            shutil.make_archive(str(REPORT), "zip", REPORT)
+            self._report = f"{REPORT}.zip"
+            _agent("artifact", "upload", self._report)
+        else:
+            self.hand_over(REPORT)
 
     def cancel_lanes(self, lanes: Collection[str]) -> None:
+        """It needs an agent of 3.85 or newer."""
         for lane in lanes:
             _agent("step", "cancel", "--step", step_key(lane))
 
     def annotate(self, markdown: str, *, passed: bool, has_report: bool) -> None:
-        link = f'<a href="artifact://{REPORT}/index.html">The whole report</a>\n\n' * has_report
+        link = f'<a href="artifact://{self._report}">The whole report</a>\n\n' * has_report
         style = "success" if passed else "error"
         _agent("annotate", "--context", "nightowl", "--style", style, stdin=_fit(link + markdown))
+
+    def _has_ended(self, lane: str) -> bool:
+        try:
+            return _agent("step", "get", "state", "--step", step_key(lane)) in _ENDED
+        except InfraError:
+            if self.refusal(lane):
+                return True
+            raise
 
 
 class GitHub(Service):
@@ -109,6 +144,10 @@ class GitHub(Service):
 
     def is_rerun(self) -> bool:
         return _variable("GITHUB_RUN_ATTEMPT") != "1"
+
+    def fetch_results(self, shard: str | None = None) -> None:
+        if not shard and os.environ.get(DOWNLOAD_VARIABLE) == "failure":
+            raise InfraError("the workflow's download of them failed; run its report job again")
 
     def tell_later_steps(self, values: Mapping[str, str]) -> None:
         with Path(_variable("GITHUB_OUTPUT")).open("a") as stream:

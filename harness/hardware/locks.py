@@ -119,8 +119,9 @@ class LockFolder:
                     return os.open(path, _READ)
                 if not self.path.is_dir():
                     self.path.mkdir(parents=True, exist_ok=True)
-                    with suppress(PermissionError):  # Another user made it just now.
-                        self.path.chmod(0o1777)
+                    self._open_to_all()
+                elif self.path == DEFAULT_FOLDER:  # which Docker makes for root alone, to mount it
+                    self._open_to_all()
                 with suppress(FileExistsError):
                     descriptor = os.open(path, _READ | os.O_CREAT | os.O_EXCL, 0o666)
                     os.fchmod(descriptor, 0o666)
@@ -130,6 +131,11 @@ class LockFolder:
                 f"cannot lock devices in {self.path}: {error.strerror}; set NIGHTOWL_LOCK_DIR to "
                 "a folder that every user of this host can write to"
             ) from None
+
+    def _open_to_all(self) -> None:
+        with suppress(PermissionError):  # It is another user's.
+            if not self.path.is_symlink():
+                self.path.chmod(0o1777)
 
     @contextmanager
     def _ticket(self, request: DeviceRequest) -> Iterator[Path]:

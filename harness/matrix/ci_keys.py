@@ -52,15 +52,20 @@ class LaneCi(_Keys):
     jobs: int = Field(default=1, ge=1, le=256)
     timeout_minutes: int = Field(default=240, ge=1, le=4 * 24 * 60)
     nightly: bool = True
+    unmerged_image: Image | None = None  # where the images of pull requests are
 
     @model_validator(mode="after")
     def _one_engine(self) -> Self:
         if self.wheel and self.python:
             raise ValueError('give "wheel" or "python", not both')
-        for key in {"plugin", "plugin_options", "volumes"} & self.model_fields_set:
+        given = self.model_fields_set
+        for key in {"plugin", "plugin_options", "volumes", "unmerged_image"} & given:
             if not self.image:
                 raise ValueError(f'"{key}" is for a container, so it needs an "image"')
         return self
+
+    def image_for(self, *, is_merged: bool) -> str | None:
+        return self.image if is_merged else self.unmerged_image or self.image
 
 
 class HistoryKeys(_Keys):
@@ -96,3 +101,5 @@ class CiKeys(_Keys):
     history: HistoryKeys = HistoryKeys()
     publish: Word | None = None
     site_url: Annotated[Word, _like(r"https?://\S+", "https://example.com/nightowl/")] | None = None
+    report_secrets: list[Variable] = []  # for the plan and the report, which run no engine
+    digest: bool = False  # tell the chat of every night, and not only of changes

@@ -24,10 +24,10 @@ def _shell(script, folder, environment):
 
 
 class BuildkiteBuild:
-    """No agent ever comes for a queue in `silent`."""
+    """No agent ever comes for a queue in `silent`. `of_step` has variables by step key."""
 
-    def __init__(self, fleet, number, silent=(), variables=None):
-        self.fleet, self.silent = fleet, silent
+    def __init__(self, fleet, number, silent=(), variables=None, of_step=None):
+        self.fleet, self.silent, self.of_step = fleet, silent, of_step or {}
         self.folder = fleet.folder / f"build-{number}"
         self.folder.mkdir()
         self.statuses = {}  # by step key, of each job in turn
@@ -41,17 +41,20 @@ class BuildkiteBuild:
 
     def run(self, name):
         text = (self.fleet.checkout.folder / "ci/pipelines" / name).read_text()
-        steps, uploaded = self._upload(text, self.environment), self.folder / "uploaded.json"
+        steps, uploaded = self._upload(text, self.environment), self.folder / "uploaded.jsonl"
         while steps:
             step = steps.pop(0)
             needs = step.get("depends_on")
-            if step["agents"]["queue"] in self.silent or (needs and self.statuses[needs][-1]):
+            queue = step.get("agents", {}).get("queue")
+            if queue in self.silent or (needs and self.statuses[needs][-1]):
                 continue
             for shard in range(step.get("parallelism", 1)):
                 self._run_with_retries(step, shard)
             (self.folder / f"state-{step['key']}").write_text("finished")
             if uploaded.exists():
-                steps += self._upload(*json.loads(uploaded.read_text()))
+                for line in uploaded.read_text().splitlines():
+                    steps += self._upload(*json.loads(line))
+                steps.sort(key=lambda step: -step.get("priority", 0))
                 uploaded.unlink()
         return self
 
@@ -73,11 +76,15 @@ class BuildkiteBuild:
         return steps
 
     def _run_with_retries(self, step, shard):
-        limits = {rule.get("exit_status"): rule["limit"] for rule in step["retry"]["automatic"]}
+        limits = {
+            rule.get("exit_status"): rule["limit"] for rule in step["retry"]["automatic"] or ()
+        }
         for tries in range(11):
             agent = self.fleet.fresh_agent()
             job = {"BUILDKITE_JOB_ID": agent.name, "BUILDKITE_RETRY_COUNT": str(tries)}
             job |= {"BUILDKITE_PARALLEL_JOB": str(shard)} if "parallelism" in step else {}
+            job |= {"BUILDKITE_ARTIFACT_PATHS": ";".join(step.get("artifact_paths", ()))}
+            job |= self.of_step.get(step["key"], {})
             status = _shell(step["command"], agent, self.environment | job | step.get("env", {}))
             self.statuses.setdefault(step["key"], []).append(status)
             for pattern in step.get("artifact_paths", ()):
@@ -154,6 +161,9 @@ class GitHubRun:
         return self.folder / "artifacts/nightowl-report"
 
     def _is_wanted(self, job):
+        if job.get("if", "").startswith("always()"):
+            name = re.fullmatch(r"always\(\) && (\S+) != 'true'", job["if"])[1]
+            return self._values.get(name) != "true"
         if "needs" in job and self.statuses[job["needs"]][-1]:
             return False
         if "if" not in job:

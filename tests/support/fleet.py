@@ -36,7 +36,9 @@ class Fleet:
         # Installing takes the network, so this notes the source and links the program.
         write_program(
             folder / "bin/uv",
-            f'[ "$1" = venv ] && exit; printf %s "$6" > {folder}/installed\n'
+            '[ "$1" = venv ] && exit\n'
+            '[ -z "$STAND_IN_NO_INDEX" ] || { echo no index >&2; exit 2; }\n'
+            f'printf %s "$6" > {folder}/installed\n'
             f'mkdir -p "$5/bin" && ln -sf {PROGRAM} "$5/bin/nightowl"',
         )
         self.environment = {

@@ -54,6 +54,10 @@ def download(build, query, target, with_retried):
         sys.exit("fatal: failed to download artifacts: no artifacts found for downloading")
 
 
+def known(path):
+    return path.read_text() if path.exists() else sys.exit(f"fatal: 404 {path.name} not found")
+
+
 def main(build):
     match sys.argv[1:]:
         case ["artifact", "upload", pattern]:
@@ -62,9 +66,18 @@ def main(build):
             download(build, query, target, "--include-retried-jobs" in flags)
         case ["pipeline", "upload", *file]:
             text = Path(file[0]).read_text() if file else sys.stdin.read()
-            (build / "uploaded.json").write_text(json.dumps([text, dict(os.environ)]))
+            # A cluster takes all of an upload, or none of it.
+            for queue in os.environ.get("STAND_IN_UNKNOWN_QUEUES", "").split():
+                if f"queue: {queue}\n" in text:
+                    sys.exit(f"fatal: Failed to upload and process pipeline: 422 no queue {queue}")
+            with (build / "uploaded.jsonl").open("a") as uploads:
+                print(json.dumps([text, dict(os.environ)]), file=uploads)
+        case ["meta-data", "set", key]:
+            (build / f"meta-{key}").write_text(sys.stdin.read())
+        case ["meta-data", "get", key]:
+            print(known(build / f"meta-{key}"))
         case ["step", "get", "state", "--step", key]:
-            print((build / f"state-{key}").read_text())
+            print(known(build / f"state-{key}"))
         case ["step", "cancel", "--step", key]:
             (build / f"state-{key}").write_text("canceled")
         case ["annotate", "--context", _, "--style", style]:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from harness.matrix import Matrix
 
 _SERVICES: dict["ServiceName", str] = {"buildkite": "Buildkite", "github": "GitHub Actions"}
+_EXAMPLES = {"lane": " --lane l4 --shard 0", "upload": " ci/pipelines/buildkite-nightly.yml"}
 
 # Steps keep their homes under ./nightowl-ci, where the pipeline's uploads look.
 _NoHome = Annotated[Path | None, typer.Option("--home", hidden=True)]
@@ -55,8 +56,8 @@ def register(app: typer.Typer) -> None:
             rich_help_panel="Generate",
             epilog=f"Example: nightowl pipeline {service} --write",
         )(_generator(service))
-    for step in (commit, plan, lane, wait, report, cancel):
-        options = " --lane l4 --shard 0" if step is lane else ""
+    for step in (commit, upload, plan, lane, wait, report, cancel):
+        options = _EXAMPLES.get(step.__name__, "")
         example = f"Example: nightowl pipeline {step.__name__}{options}"
         group.command(rich_help_panel="Steps of a pipeline", epilog=example)(step)
     app.add_typer(group, name="pipeline", rich_help_panel=SETUP_PANEL)
@@ -119,6 +120,21 @@ def commit(
     _answer(resolved, resolved.commit, as_json)
 
 
+def upload(
+    file: Annotated[Path, typer.Argument(help="The generated nightly.")],
+    revision: _Revision = None,
+    matrix: MatrixOption = None,
+    home: _NoHome = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Resolve the commit, and give Buildkite its night, less any lane that it refuses."""
+    from harness.fleet.buildkite_upload import upload_night
+    from harness.matrix import load_matrix
+
+    chosen, refused = upload_night(load_matrix(matrix), file, (revision or "").strip(), _warn)
+    _answer({"commit": chosen, "refused": refused}, f"Uploaded the night for {chosen}.", as_json)
+
+
 def plan(
     hunt: _Hunt = False,
     revision: _Revision = None,
@@ -130,7 +146,8 @@ def plan(
     import json
 
     from harness.fleet.build_plan import slug
-    from harness.fleet.buildkite import COMMIT_VARIABLE, hunt_steps
+    from harness.fleet.buildkite import hunt_steps
+    from harness.fleet.buildkite_upload import upload_steps
     from harness.fleet.planning import plan_hunt, plan_night
     from harness.fleet.services import Buildkite, current_service
     from harness.matrix import load_matrix
@@ -139,11 +156,14 @@ def plan(
     if hunt:
         made = plan_hunt(loaded, os.environ, service.run_id())
         if isinstance(service, Buildkite):
-            service.upload_steps(hunt_steps(loaded, made.shards), {COMMIT_VARIABLE: made.commit})
+            upload_steps(loaded, hunt_steps(loaded, made.shards), made.commit, made.branch, _warn)
     else:
         made = plan_night(loaded, (revision or "").strip(), service.run_id(), _warn)
     lanes = json.dumps([slug(name) for name in made.shards])
-    service.tell_later_steps({"commit": made.commit, "lanes": lanes})
+    merged = json.dumps(made.is_merged)
+    service.tell_later_steps({"commit": made.commit, "lanes": lanes, "merged": merged})
+    for warning in (*made.warnings, *(f"{k}: {gap}" for k, gap in made.unpublished.items())):
+        _warn(warning)
     lines = [f"{made.run_id} is at {made.commit}, and ends at {made.deadline:%F %H:%M} UTC."]
     for name, shards in made.shards.items():
         work = f"{counted(sum(map(len, shards)), 'attempt')} in {counted(len(shards), 'shard')}"
@@ -159,6 +179,15 @@ def lane(
     as_json: JsonOption = False,
 ) -> None:
     """Run a lane's part of the plan. It exits 3 only when a retry could help."""
+    from harness.fleet.absences import noting_cause
+    from harness.fleet.commits import trust_checkout
+
+    with noting_cause(name):
+        trust_checkout()
+        _run_lane(name, shard, matrix, as_json)
+
+
+def _run_lane(name: str, shard: int, matrix: Path | None, as_json: bool) -> None:
     from harness.cli.verdicts import announce
     from harness.fleet.hunts import run_hunt
     from harness.fleet.lane import run_shard
@@ -184,11 +213,22 @@ def lane(
     finish(Exit(status))
 
 
-def wait(matrix: MatrixOption = None, home: _NoHome = None, as_json: JsonOption = False) -> None:
+def wait(
+    matrix: MatrixOption = None,
+    home: _NoHome = None,
+    as_json: JsonOption = False,
+    minutes: Annotated[
+        float | None, typer.Option(min=0, help="Exit 4 if it is still waiting after so long.")
+    ] = None,
+) -> None:
     """Wait until the lanes have finished or the deadline has passed."""
-    from harness.fleet.gathering import wait_for_lanes
+    from harness.fleet.gathering import StillWaitingError, wait_for_lanes
 
-    late = wait_for_lanes(*_join_build(matrix), tell)
+    try:
+        late = wait_for_lanes(*_join_build(matrix), tell, minutes)
+    except StillWaitingError as waiting:
+        _answer({"unfinished": waiting.lanes}, str(waiting), as_json)
+        finish(Exit.INCONCLUSIVE)
     text = f"Not finished by the deadline: {', '.join(late)}." if late else "No lane is running."
     _answer({"unfinished": late}, text, as_json)
 
@@ -199,7 +239,7 @@ def report(matrix: MatrixOption = None, home: _NoHome = None, as_json: JsonOptio
 
     loaded, planned, service = _join_build(matrix)
     gathered = gather(loaded, planned, service)
-    for problem in gathered.problems:
+    for problem in (*gathered.problems, *gathered.absences):
         _warn(problem)
     if as_json or planned.hunt:  # `nightowl report` has told a night's verdict
         _answer(gathered, gathered.summary, as_json)

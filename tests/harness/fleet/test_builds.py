@@ -1,6 +1,9 @@
 """The generated pipelines' own commands, job by job, each job in a folder of its own."""
 
 import json
+import re
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +15,7 @@ from harness.matrix.ci_keys import HistoryKeys
 from tests.support.ci_services import BuildkiteBuild, GitHubRun
 from tests.support.fleet import ODD_LANE, SOURCE, shell_check
 from tests.support.repos import IMA
+from tests.support.web_services import chat
 
 # Each starts the program twenty times or so.
 pytestmark = pytest.mark.real
@@ -90,6 +94,52 @@ def test_two_nights_with_a_lane_missing_in_the_second(fleet, nightowl, service, 
     }
     assert (fleet.folder / "installed").read_text() == SOURCE
     assert not list(fleet.folder.glob("**/pwned"))
+
+
+def test_a_refused_queue_and_a_failed_install_cost_only_their_lanes(fleet, nightowl):
+    lanes = {"cpu": {}, "wsl": {"queue": "unheard-of"}, "offline": {}}
+    fleet.configure({"steady": shell_check("true")}, lanes, retries=0)
+    generate(fleet, nightowl, "buildkite")
+    fleet.merge()
+    with chat() as (url, texts):
+        variables = {"STAND_IN_UNKNOWN_QUEUES": "unheard-of", "NIGHTOWL_WEBHOOK_URL": url}
+        offline = {step_key("offline"): {"STAND_IN_NO_INDEX": "1"}}
+        build = BuildkiteBuild(fleet, 1, (), variables, offline).run("buildkite-start.yml")
+
+    assert build.statuses["nightowl-report"] == [3]
+    found = {attempt.lane: attempt for attempt in history(fleet)}
+    assert found["cpu"].outcome == "passed"
+    for lane, cause in (("wsl", "no queue unheard"), ("offline", "not be installed: no index")):
+        assert found[lane].outcome == "missing"
+        assert all(cause in text for text in (found[lane].message, build.annotation, texts[-1]))
+
+
+@pytest.mark.parametrize("step", ["start", "report"])
+def test_a_night_that_dies_tells_the_chat_once(fleet, nightowl, step):
+    fleet.configure({"steady": shell_check("true")}, retries=1)
+    generate(fleet, nightowl, "buildkite")
+    fleet.merge()
+    with chat() as (url, texts):
+        variables = {"NIGHTOWL_WEBHOOK_URL": url, "BUILDKITE_BUILD_URL": "https://ci.example/1"}
+        offline = {f"nightowl-{step}": {"STAND_IN_NO_INDEX": "1"}}
+        build = BuildkiteBuild(fleet, 1, (), variables, offline).run("buildkite-start.yml")
+    assert len(build.statuses[f"nightowl-{step}"]) == 2
+    (text,) = texts
+    assert re.search(r"without a report.*https://ci.example/1", text)
+
+
+@pytest.mark.parametrize(
+    ("build", "file"), [(BuildkiteBuild, "buildkite-start.yml"), (GitHubRun, "github-nightly.yml")]
+)
+def test_the_pipelines_of_the_first_release_still_run(fleet, build, file):
+    fleet.configure({"steady": shell_check("true")})
+    shutil.copytree(Path(__file__).with_name("released"), fleet.checkout.folder / "ci/pipelines")
+    fleet.publish()
+    fleet.merge()
+    night = build(fleet, 1).run(file)
+    assert {status for (status,) in night.statuses.values()} == {0}
+    assert "The night passed" in night.annotation
+    assert (night.report / "index.html").exists()
 
 
 @pytest.fixture

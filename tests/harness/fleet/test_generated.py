@@ -9,7 +9,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.fleet import files
+from harness.fleet import files, scripts
 from harness.fleet.build_plan import slug, step_key
 from harness.matrix import load_matrix
 from nightowl_base.errors import InputError
@@ -101,15 +101,54 @@ def test_buildkite_gives_each_lane_its_queue_and_image_and_retries_only_infra():
         "steps"
     ]
     queues = [step["agents"]["queue"] for step in (l4, a100, mi300)]
-    assert queues == ["gpu_4_queue", "a100_queue", "amd_mi300_2"]
-    ((_, docker),) = l4["plugins"][0].items()
-    assert docker["image"].endswith(f":{HASH}")
-    assert docker["volumes"] == ["/tmp/nightowl-locks:/tmp/nightowl-locks"]
-    (pod,) = a100["plugins"][0]["kubernetes"]["podSpec"]["containers"]
-    assert (pod["image"], pod["resources"]) == (docker["image"], {"limits": {"nvidia.com/gpu": 2}})
-    assert {rule.get("exit_status") for rule in l4["retry"]["automatic"]} == {3, 125, -1, None}
-    assert {rule.get("exit_status") for rule in report["retry"]["automatic"]} == {-1, None}
+    assert queues == ["l4-k8s", "a100_queue", "amd_mi300_2"]
+    for step, limits in ((a100, {"nvidia.com/gpu": 2}), (mi300, {"amd.com/gpu": 2})):
+        for spec in ("podSpec", "podSpecPatch"):
+            (pod,) = step["plugins"][0]["kubernetes"][spec]["containers"]
+            assert (HASH in pod["image"], pod["resources"]) == (True, {"limits": limits})
+    pod = l4["plugins"][0]["kubernetes"]
+    assert "secretKeyRef" in pod["podSpecPatch"]["containers"][0]["env"][1]["valueFrom"]
+    assert pod["podSpec"]["volumes"][1]["hostPath"]["path"] == "/fsx/hf_cache"
+    lost = {-1, -7, -10, 125, 128, "agent_stop", "agent_refused", "stack_error"}
+    for step, own in ((l4, 3), (report, 75)):
+        rules = step["retry"]["automatic"]
+        assert {rule.get("exit_status") or rule["signal_reason"] for rule in rules} == lost | {own}
+    assert max(step["timeout_in_minutes"] for step in (l4, report)) <= 240
     assert report["depends_on"] == plan["key"]
+
+
+def test_docker_lanes_get_no_secret_of_the_reports_and_no_queue_is_made_up(tmp_path):
+    lanes = {"gpu": {"vendor": "nvidia", "ci": {"image": "vllm:{commit}"}}}
+    keys = {"secrets": ["HF_TOKEN"], "report_secrets": ["HISTORY_KEY"]}
+    path = write_matrix(tmp_path, {"a": shell_check("true", lanes=["gpu"])}, lanes, ci=keys)
+
+    plan, lane, report = yaml.safe_load(generated(path, "buildkite")["buildkite-nightly.yml"])[
+        "steps"
+    ]
+    jobs = yaml.safe_load(generated(path, "github")["github-hunt.yml"])["jobs"]
+
+    assert plan["secrets"] == report["secrets"] == ["HISTORY_KEY"]
+    assert "agents" not in plan
+    assert lane["plugins"][0]["docker#v5.13.0"]["environment"] == ["HF_TOKEN"]
+    for step in (lane, jobs[step_key("gpu")]):
+        assert ("HF_TOKEN" in str(step), "HISTORY_KEY" in str(step)) == (True, False)
+    assert "secrets.HISTORY_KEY" in str(jobs["report"])
+
+
+def test_a_host_with_an_old_python_fetches_uv_and_installs_the_locked_versions(tmp_path):
+    lock = "nightowl-ci/tool/share/nightowl/requirements.lock"
+    write_program(tmp_path / "uv", 'echo "$1 $UV_CONSTRAINT" >> calls')
+    fetches = 'echo "$7" >> calls; mkdir -p "$6/bin"; cp uv "$6/bin"'
+    write_program(tmp_path / "bin/python3", f'[ "$1" = -m ] || exit 1; {fetches}')
+    for tool in ("rm", "mkdir", "cp", "touch"):
+        (tmp_path / "bin" / tool).symlink_to(shutil.which(tool))
+    script = scripts.install(load_matrix(write_matrix(tmp_path, {"a": shell_check("true")})))
+
+    subprocess.run(["/bin/sh", "-ec", script], cwd=tmp_path, env={"PATH": "bin"}, check=True)
+
+    uv, *calls = (tmp_path / "calls").read_text().splitlines()
+    assert calls == ["venv ", "pip ", f"pip {lock}"]
+    assert uv in (REPOSITORY / "requirements.lock").read_text().split()
 
 
 def test_check_finds_a_stale_file_and_write_mends_it(quick, tmp_path):

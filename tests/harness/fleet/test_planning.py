@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 from unittest import mock
 
@@ -6,16 +7,21 @@ import pytest
 
 from flaky_tracker.home import Home
 from harness.engine.sources import NoWheelError
+from harness.fleet import buildkite
 from harness.fleet.build_plan import PLAN, load_plan
+from harness.fleet.buildkite_upload import upload_night
+from harness.fleet.commits import trust_checkout
 from harness.fleet.history import fetch_history, store_history
 from harness.fleet.planning import plan_hunt, plan_night
 from harness.fleet.shards import shard_counts
 from harness.matrix import load_matrix
 from harness.matrix.ci_keys import HistoryKeys
 from nightowl_base.errors import InfraError, InputError
+from nightowl_base.git import GitError, git
 from tests.support.engines import gsm8k_check
 from tests.support.fleet import shell_check
 from tests.support.records import attempt, record
+from tests.support.web_services import registry
 
 PASSES = shell_check("true")
 
@@ -81,6 +87,57 @@ def test_a_commit_without_a_lanes_wheel_is_passed_over(fleet, monkeypatch):
 
     monkeypatch.setattr("harness.engine.sources.makers_index", index)
     assert night(path).commit == with_wheel
+
+
+def test_the_commit_has_every_image_but_those_of_a_lane_that_has_none(fleet):
+    daily, built, _docs_only = (fleet.merge() for _ in range(3))
+    tags = {f"cpu:{daily}", f"cuda:{daily}", f"cuda:{built}"}
+    with registry(tags) as host:
+        lanes = {name: {"image": f"{host}/{name}:{{commit}}"} for name in ("cpu", "rocm", "cuda")}
+        lanes["private"] = {"image": f"{host}/private:{{commit}}"}
+        plan = night(fleet.configure({"a": PASSES}, lanes))
+    assert plan.commit == daily
+    assert plan.unpublished == {"rocm": f"there is no image {host}/rocm:{daily}"}
+
+
+def test_a_pull_requests_image_is_looked_for_and_run_in_its_own_repository(fleet):
+    merged, proposed = fleet.merge(), fleet.merge()
+    fleet.engine.git("update-ref", "refs/pull/5/head", proposed)
+    fleet.engine.git("update-ref", "refs/heads/main", merged)
+    os.environ["STAND_IN_BUILD"] = str(fleet.folder)
+    with registry({f"pre:{proposed}"}) as host:
+        keys = {"image": f"{host}/post:{{commit}}", "unmerged_image": f"{host}/pre:{{commit}}"}
+        path = fleet.configure({"a": PASSES}, {"cpu": keys})
+        assert night(path, "pull/5/head").unpublished == {}
+    Path("nightly.yml").write_text(buildkite.nightly(load_matrix(path)))
+    upload_night(load_matrix(path), Path("nightly.yml"), "pull/5/head", pytest.fail)
+    assert f"{host}/pre:" in (fleet.folder / "uploaded.jsonl").read_text()
+
+
+def test_a_log_that_gits_host_would_refuse_costs_only_its_middle(fleet, monkeypatch):
+    monkeypatch.setattr("harness.fleet.history._MOST_FILE_BYTES", 8000)
+    home, later = Home(fleet.folder / "home"), Home(fleet.folder / "later")
+    record(home, [attempt()])
+    logs = home.bundles()[0].log_folder("big")
+    (logs / "engine.log").write_text(f"start{'.' * 9000}end")
+    (logs / "cuda.coredump").write_bytes(bytes(9000))
+
+    store_history(HistoryKeys(), home, "night")
+    fetch_history(HistoryKeys(), later)
+
+    (kept,) = later.folder.glob("bundles/*/logs/big/*")
+    assert re.fullmatch(r"start\.+\n.*artifacts.*\n\.+end", kept.read_text())
+    assert kept.stat().st_size < 8000
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a checkout to another user")
+def test_root_in_a_container_can_read_the_agents_checkout(fleet):
+    fleet.checkout.commit("first")
+    os.chown(fleet.checkout.folder, 12345, 12345)
+    with pytest.raises(GitError, match="dubious ownership"):
+        git(Path.cwd(), "status")
+    trust_checkout()
+    git(Path.cwd(), "status")
 
 
 def test_an_engine_that_cannot_be_cloned_is_infra(fleet):

@@ -3,23 +3,30 @@
 import json
 import os
 import shutil
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 
+from flaky_tracker.home import Home
 from flaky_tracker.retries import retried
-from harness.fleet.build_plan import REPORT, RESULTS, step_key
-from harness.fleet.gathering import gather, wait_for_lanes
-from harness.fleet.lane import bundles_under, run_shard
+from flaky_tracker.store import open_store
+from harness.fleet import lane
+from harness.fleet.absences import noting_cause
+from harness.fleet.build_plan import HISTORY, REPORT, RESULTS, step_key
+from harness.fleet.gathering import StillWaitingError, gather, wait_for_lanes
+from harness.fleet.lane import bundles_under, job_deadline, run_shard
 from harness.fleet.planning import plan_night
 from harness.fleet.services import Buildkite, GitHub, Service
 from harness.matrix import load_matrix
 from harness.run.evaluation import run_in_turn
 from harness.run.session import carry_out
+from nightowl_base.errors import InfraError
 from tests.support.ci_services import github_api
 from tests.support.fleet import shell_check
 from tests.support.records import attempt
-from tests.support.stand_in_agent import upload
+from tests.support.stand_in_agent import files_under, upload
+from tests.support.web_services import chat
 from tests.support.wheels import publish_vllm
 
 PASSES, INFRA = shell_check("true"), shell_check("exit 125")
@@ -174,6 +181,83 @@ def test_a_night_passes_after_a_retry_but_not_if_its_history_is_lost(fleet, comm
     assert json.loads((REPORT / "summary.json").read_text())["verdict"] == "passed"
     assert gathered.status == 3
     assert "ci.history.store exited with status 7" in gathered.problems[0]
+
+
+def test_a_lane_stops_before_its_own_time_out_and_may_go_on_in_a_retry(fleet, commit, monkeypatch):
+    night = Night(fleet, {"ok": PASSES, "endless": shell_check("sleep 60")})
+    began = night.plan.deadline - timedelta(minutes=330)
+    assert job_deadline(night.matrix, night.plan, "cpu", began) == began + timedelta(minutes=220)
+    monkeypatch.setattr(lane, "job_deadline", lambda *given: given[-1] + timedelta(seconds=2))
+    verdict, status = night.run()
+    assert (status, [a.outcome for a in verdict.attempts]) == (3, ["passed", "missing"])
+
+
+def test_a_lane_without_a_checkout_fetches_the_commits_tests(fleet):
+    fleet.merge({"tests/test_k.py": "def test_k(): ...", "vllm/__init__.py": "raise OSError"})
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    assert Night(fleet, {"kernel": {"kind": "pytest", "tests": ["tests/test_k.py"]}}).run()[1] == 0
+
+
+def test_a_missing_attempt_has_its_cause_until_a_late_job_reports(fleet, commit):
+    night = Night(fleet, {"ok": PASSES})
+    with pytest.raises(InfraError), noting_cause("cpu"):
+        raise InfraError("this host is not the lane")
+
+    def stored():
+        status = gather(night.matrix, night.plan, Service()).status
+        with open_store(Home(HISTORY.absolute())) as store:
+            return status, *((a.outcome, a.message.rpartition(": ")[2]) for a in store.attempts())
+
+    assert stored() == (3, ("missing", "this host is not the lane"))
+    night.run()
+    assert [stored()[0], stored()[1][0]] == [0, "passed"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "told"),
+    [
+        ({}, []),
+        ({"digest": True}, ["no change. The night passed"]),
+        ({"history": {"fetch": "true", "store": "false"}}, ["history could not be stored"]),
+    ],
+)
+def test_what_the_chat_hears_of_a_quiet_night(fleet, commit, keys, told):
+    night = Night(fleet, {"ok": PASSES}, **keys)
+    night.run()
+    with chat() as (os.environ["NIGHTOWL_WEBHOOK_URL"], texts):
+        gather(night.matrix, night.plan, Service())
+    assert all(words in text for words, text in zip(told, texts, strict=True))
+
+
+def test_a_report_that_crashes_keeps_the_history_and_tells_the_chat(fleet, commit, monkeypatch):
+    night = Night(fleet, {"ok": PASSES})
+    night.run()
+    monkeypatch.setattr("harness.fleet.gathering.write", lambda *_: 1 / 0)
+    with chat() as (os.environ["NIGHTOWL_WEBHOOK_URL"], texts):
+        assert gather(night.matrix, night.plan, Service()).status == 3
+    assert "ZeroDivisionError" in texts[0]
+    assert "refs/nightowl/history" in fleet.checkout.git("ls-remote", "origin")
+
+
+@pytest.mark.parametrize(("most", "linked"), [(4000, "report/index.html"), (3, "report.zip")])
+def test_the_annotation_links_to_what_is_uploaded(
+    fleet, commit, buildkite, monkeypatch, most, linked
+):
+    monkeypatch.setattr("harness.fleet.services._MOST_ARTIFACTS", most)
+    night = Night(fleet, {"ok": PASSES})
+    gather(night.matrix, night.plan, buildkite(0))
+    assert f"artifact://nightowl-ci/{linked}" in (fleet.folder / "annotation.md").read_text()
+    assert (fleet.folder / "artifacts/0/nightowl-ci" / linked).exists()
+    assert len(files_under(fleet.folder / "artifacts")) <= most
+
+
+def test_a_long_wait_is_handed_on_to_a_retry(fleet, commit, buildkite):
+    night = Night(fleet, {"ok": PASSES})
+    state = fleet.folder / f"state-{step_key('cpu')}"
+    state.write_text("running")
+    with pytest.raises(StillWaitingError):
+        wait_for_lanes(night.matrix, night.plan, buildkite(0), print, most_minutes=0)
+    assert state.read_text() == "running"
 
 
 def test_a_rerun_without_its_earlier_results_cannot_hide_a_failure(fleet, commit):

@@ -253,3 +253,11 @@ def test_a_lock_folder_that_cannot_be_made_is_named(install):
     (install().folder / "locks").touch()
     with pytest.raises(InfraError, match=r"cannot lock devices in .*NIGHTOWL_LOCK_DIR"):
         lease(vendor="cpu")
+
+
+def test_the_folder_that_docker_made_for_root_is_opened_to_all(tmp_path, monkeypatch):
+    monkeypatch.setattr("harness.hardware.locks.DEFAULT_FOLDER", tmp_path)
+    monkeypatch.delenv("NIGHTOWL_LOCK_DIR", raising=False)
+    tmp_path.chmod(0o755)
+    os.close(LockFolder().try_take(DeviceRequest(("0",), 1), lambda: False)["0"])
+    assert tmp_path.stat().st_mode & 0o7777 == 0o1777
