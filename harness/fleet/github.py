@@ -184,5 +184,5 @@ def _download(options: Mapping[str, object]) -> Node:
 
 def _secrets(matrix: Matrix, *, runs_engine: bool) -> dict[str, str]:
     ci = matrix.settings.ci
-    names = ci.secrets if runs_engine else [*ci.secrets, *ci.report_secrets]
+    names = ci.secrets if runs_engine else ci.all_secrets
     return {name: f"${{{{ secrets.{name} }}}}" for name in names}

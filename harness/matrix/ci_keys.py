@@ -103,3 +103,7 @@ class CiKeys(_Keys):
     site_url: Annotated[Word, _like(r"https?://\S+", "https://example.com/nightowl/")] | None = None
     report_secrets: list[Variable] = []  # for the plan and the report, which run no engine
     digest: bool = False  # tell the chat of every night, and not only of changes
+
+    @property
+    def all_secrets(self) -> list[str]:
+        return [*self.secrets, *self.report_secrets]

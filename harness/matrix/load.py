@@ -27,7 +27,7 @@ def load_matrix(path: Path | None) -> Matrix:
         raise InputError("there is no matrix here; name one with --matrix", path)
     file = load_yaml(path)
     settings = _read_settings(file)
-    declare_secrets(settings.ci.secrets)
+    declare_secrets(settings.ci.all_secrets)
     checks: dict[str, Check] = {}
     lines: dict[str, int] = {}
     warnings: list[str] = []
@@ -58,7 +58,7 @@ def declare_matrix_secrets(path: Path | None) -> None:
     """Declare `ci.secrets`, for a command that needs nothing else of a matrix, nor a sound one."""
     if matrix_path(path).is_file():
         with suppress(InputError):
-            declare_secrets(_read_settings(load_yaml(matrix_path(path))).ci.secrets)
+            declare_secrets(_read_settings(load_yaml(matrix_path(path))).ci.all_secrets)
 
 
 def empty_matrix() -> Matrix:
