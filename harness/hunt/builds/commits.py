@@ -18,6 +18,7 @@ from harness.hunt.builds.cache import BuildCache, Receipt
 from harness.hunt.builds.methods import CANNOT_START, Checkout, Method
 from harness.hunt.builds.placement import Placement, UnjudgeableError, UnstartableError
 from harness.hunt.builds.recipe import Recipe, choose_method, outside_scripts
+from harness.hunt.builds.tree_paths import TreePaths
 from harness.hunt.core.repository import Repository
 from harness.hunt.core.session import Session
 from harness.hunt.core.startable import script_position
@@ -157,6 +158,12 @@ def open_builds(
     for job in jobs:
         if job.skip:
             raise InfraError(f'"{job.name}" is skipped here: {job.skip}')
+    paths = TreePaths(repo, ends, session.environment.get("HOME", ""))
+    if named := paths.first_in(recipe.command or "", only_folders=True):
+        raise InputError(
+            f"--build names {named}, which is in the working tree and the same at every commit; "
+            "it runs in each commit's checkout, so use a relative path"
+        )
     method = choose_method(recipe, session, repo, jobs, ends, is_range)
     placement = Placement(repo, ends, session.environment)
     builds = Builds(session, placement, method, recipe.retry_failed)

@@ -1,16 +1,21 @@
 """Move a job from the user's folder and engine to a commit's checkout and build."""
 
 import os
+import re
+import shlex
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from harness.checks.command import CommandCheck
 from harness.engine.spec import EngineSpec
 from harness.hunt.builds.container import PASSED_VARIABLE
+from harness.hunt.builds.installs import Installs
 from harness.hunt.builds.methods import Engine, commit_environment, tree_in
 from harness.hunt.builds.recipe import runs_vllm
+from harness.hunt.builds.tree_paths import TreePaths, script_text
 from harness.hunt.core.repository import Repository
 from harness.hunt.core.startable import is_compiled, obstacle_to, script_position
 from harness.matrix.job import Job
@@ -33,6 +38,7 @@ class Placement:
     def move(self, job: Job, commit: str, folder: Path, engine: Engine | None) -> Job:
         """Raises UnjudgeableError."""
         tree = tree_in(folder)
+        own = job
         job = replace(job, commit=commit, modified=False, engine=_anchored(job.engine, job.folder))
         environment = commit_environment(commit, folder)
         if job.server and job.engine.has_build:
@@ -43,6 +49,8 @@ class Placement:
             environment["PWD"] = str(job.folder)
         given = {**self.inherited, **job.engine.env, **job.check.env}
         environment |= self._search_paths(given, tree)
+        if "PWD" in environment:
+            environment = self._off_the_working_tree(own, job, tree, given, environment)
         if runs_vllm(job):
             if engine is None:
                 raise UnstartableError("the build left neither .venv/ nor vllm/ in the checkout")
@@ -71,16 +79,59 @@ class Placement:
             job = replace(job, engine=job.engine.model_copy(update={"command": command}))
         return replace(job, folder=there)
 
+    def _off_the_working_tree(
+        self,
+        own: Job,
+        job: Job,
+        tree: Path,
+        given: Mapping[str, str],
+        environment: Mapping[str, str],
+    ) -> dict[str, str]:
+        """Add the variables that keep the moved job to its checkout, or refuse it."""
+        command, script = _command_of(job), ""
+        if command and (position := script_position(command)) is not None:
+            script = script_text(job.folder / command[position])
+            if named := self._paths.first_in(script):
+                raise UnstartableError(
+                    f"{_command_of(own)[position]} names {named}, which is in the working tree and "
+                    "the same at every commit; use a relative path, or $NIGHTOWL_ENGINE_CHECKOUT"
+                )
+        text = f"{' '.join(command)}\n{script}"
+        used = {*re.findall(r"\$\{?(\w+)", text), *own.check.env, *own.engine.env} - {"HOME"}
+        values = {name: given[name] for name in used & given.keys() - environment.keys()}
+        moved = {name: self._committed(value, tree) for name, value in values.items()}
+        changed = {**{n: value for n, value in moved.items() if value != given[n]}, **environment}
+        if runs_vllm(job):  # whose build says where vLLM comes from
+            return changed
+        installs = Installs.seen_by(text, own.folder, {**given, **changed}, self.repo, tree)
+        if cause := installs.obstacle():
+            raise UnstartableError(cause)
+        return changed | installs.redirection()
+
+    @cached_property
+    def _paths(self) -> TreePaths:
+        return TreePaths(self.repo, self.ends, self.inherited.get("HOME", ""))
+
     def _committed(self, word: str, tree: Path) -> str:
         """An absolute path to something tracked would be the working tree's at every commit."""
         path, separator, test = word.partition("::")
-        if not Path(path).is_absolute():
-            return word
+        if not Path(path).is_absolute() or not os.path.lexists(path):
+            return self._within_text(word, tree)
         own = Path(os.path.normpath(path))
         # The last part is not resolved, as a tracked link may lead anywhere.
         parent = self.repo.place_of(own.parent)
         place = self.repo.place_of(own) if parent is None else parent / own.name
         return f"{tree / place}{separator}{test}" if place and self._is_tracked(place) else word
+
+    def _within_text(self, text: str, tree: Path) -> str:
+        """As in `--config=/path`, or `sh -c 'cd /path && make'`."""
+        moved = self._paths.moved(text, tree)
+        if moved != text and shlex.quote(str(tree)) != str(tree):
+            raise UnstartableError(
+                f"the command names {self._paths.first_in(text)}, which is in the working tree, "
+                f"and {tree} cannot safely take its place; use a relative path"
+            )
+        return moved
 
     def _script(self, word: str, here: Path, there: Path, folder: Path) -> str:
         """The commit's script, if the repository has it; else the user's own."""
