@@ -123,6 +123,7 @@ class Hunt(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     script: str | None = None
     serve: str | None = None
     requests: int | None = None  # in that trace
+    footing: str | None = None  # a hash of the files that give its runs their meaning
 
 
 def hunt_path(home: Home, hunt_id: str) -> Path:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from flaky_tracker.home import Home
 from harness.hunt.core.asking import Site, options_asked, target_asked
 from harness.hunt.core.session import Answer
-from harness.hunt.core.target import find_target
+from harness.hunt.core.target import find_target, labelled
 from harness.process.progress import Display
 from nightowl_base.calls import (
     BisectCall,
@@ -39,6 +39,7 @@ def answer_repro(call: ReproCall, site: Site) -> Answer:
     options = replace(options, resume_command=replace(call, resume=True).line())
     asked = site.choose_lane(asked, replayed.lane if replayed else None)
     target = replay_target(replayed, home, asked) if replayed else find_target(asked)
+    target = labelled(target, is_asked=call.commit is not None)
     options = site.arrange(options, target, asked, call.jobs)
     goal = Goal(call.attempts, 1 if call.until_failure else None, precision)
     with Display() as display:

@@ -21,6 +21,7 @@ from harness.attempt.preparation import Prepared, Preparer
 from harness.attempt.provenance import inherited_environment, recorded_environment
 from harness.attempt.worker import Worker
 from harness.hunt.core.fast_starts import FastStarts, was_forked
+from harness.hunt.core.footing import WHAT_SHIFTS, footing_of, has_shifted
 from harness.hunt.core.runner import Runner, ThreadRunner
 from harness.hunt.core.storage import (
     begin_hunt,
@@ -281,9 +282,14 @@ def open_session(
     has_runs = kind == "repro" and options.elsewhere and options.elsewhere.has_runs_of(question)
     home, may_resume = options.home, options.resume or has_runs
     hunt = unfinished_hunt(home, kind, question, options.max_runs) if may_resume else None
+    footing = footing_of(job, in_checkout=repo is not None)
+    if hunt and has_shifted(hunt, footing, job):
+        display.tell(f"{hunt.id} is not resumed: {WHAT_SHIFTS} changed since it began.")
+        hunt = None
     if hunt is None:
         hunt = begin_hunt(home, kind, question, target, options.command, repo, options.branch)
     hunt = replace(hunt, command=options.command, max_runs=options.max_runs, notes=[*target.notes])
+    hunt = replace(hunt, footing=footing)
     session = Session(hunt, target, options, display)
     with ExitStack() as cleanup:
         cleanup.callback(lambda: None if session.has_begun else discard(session.bundle))

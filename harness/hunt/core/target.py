@@ -10,7 +10,7 @@ from flaky_tracker.importers.names import shortened
 from harness.checks.command import CommandCheck
 from harness.engine.resolve import with_users_engine
 from harness.hardware.lanes import LaneChoice
-from harness.hunt.core.repository import head_of
+from harness.hunt.core.repository import Repository, head_of
 from harness.hunt.core.startable import obstacle_to
 from harness.matrix import Matrix, load_matrix, load_matrix_if_any, matrix_path
 from harness.matrix.expand import job_for, lane_of_host
@@ -18,7 +18,7 @@ from harness.matrix.job import Job
 from harness.matrix.load import DEFAULT_PATH, empty_matrix
 from nightowl_base.errors import InputError
 from nightowl_base.secrets import Masker
-from nightowl_base.wording import printable
+from nightowl_base.wording import printable, short
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,28 @@ def tuned(job: Job, options: TargetOptions) -> Job:
         commit=options.commit or job.commit or os.environ.get("NIGHTOWL_COMMIT") or None,
         modified=job.modified or departs,
     )
+
+
+def labelled(target: Target, *, is_asked: bool) -> Target:
+    """Say that a given commit is only a label. One that is not what runs keeps out of states."""
+    job = target.job
+    is_given = job.commit and (is_asked or job.commit == os.environ.get("NIGHTOWL_COMMIT"))
+    if not job.commit or not is_given or job.commit_names:
+        return target
+    head = head_of(job.folder) if isinstance(job.check, CommandCheck) else None
+    meant = Repository.at(job.folder).find(job.commit) if head else None
+    if head and meant == head.commit:
+        return target
+    if head and meant:
+        note = (
+            f"These runs are of the working tree, which is at {short(head.commit)}, and not of "
+            f"{short(job.commit)}: repro checks nothing out. They do not count toward its state."
+        )
+        return replace(target, job=replace(job, modified=True), notes=[*target.notes, note])
+    note = (
+        f"{short(job.commit)} is only a label here: repro checks nothing out, and installs nothing."
+    )
+    return replace(target, notes=[*target.notes, note]) if is_asked else target
 
 
 def require_startable(job: Job) -> None:
