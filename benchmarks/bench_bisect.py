@@ -1,8 +1,8 @@
-"""The bisect planner beside `git bisect` and git-bayesect 1.2, on simulated faults.
+"""The decisions of `bisect` beside `git bisect` and git-bayesect 1.2, on simulated faults.
 
     python -m benchmarks.bench_bisect [--scale 0.1] [TABLE ...]
 
-Needs the `bench` extra. In full it takes about seven minutes of one core.
+Needs the `bench` extra. In full it takes about half an hour of one core.
 """
 
 import argparse
@@ -17,6 +17,7 @@ from functools import cache
 from benchmarks.markdown import print_header, print_row, share
 from benchmarks.rival_bisects import with_bayesect, with_git_bisect
 from benchmarks.simulated_bisect import Fault, Scenario, Trial, with_planner, with_workers
+from benchmarks.simulated_hosts import Trouble, TroubledFault, bursts, load
 from harness.hunt.decide.bisect import BisectPlanner, CommitGraph
 from nightowl_base.counts import Counts
 
@@ -50,6 +51,15 @@ OTHER_SCENARIOS = {
     Scenario(0.3, 1, earlier_attempts=0): 300,
     Scenario(0, 0.3, commits=8, earlier_attempts=0): 300,
     Scenario(0, 1, commits=8, earlier_attempts=0): 100,
+}
+TROUBLES = {
+    "no culprit; bursts of 3": (Trouble((1,), bursts(3)), 1000),
+    "no culprit; drifting load": (Trouble((1,), load(50)), 1000),
+    "a recorded culprit; bursts of 10": (Trouble((0, 1), bursts(10), is_recorded=True), 250),
+    "a recorded culprit; 1 in 100": (Trouble((0, 0.01), is_recorded=True), 100),
+    "two culprits; 0 → 0.1 → 0.5": (Trouble((0, 0.1, 0.5)), 300),
+    "two culprits; 0 → 0.2 → 0.4": (Trouble((0, 0.2, 0.4)), 300),
+    "two culprits; 0 → 0.3 → 1": (Trouble((0, 0.3, 1)), 300),
 }
 WORKERS = 8
 
@@ -183,6 +193,25 @@ def other_faults(scale: float) -> None:
     _print_verdicts("Other faults", OTHER_SCENARIOS, scale)
 
 
+def outside_the_model(scale: float) -> None:
+    print_header(
+        "Failures that are not independent, and two culprits",
+        *("case", "trials", "names a culprit", "blames wrongly", "no_change", "inconclusive"),
+        *("sees a second rise", "runs + builds"),
+    )
+    for name, (trouble, trials) in TROUBLES.items():
+        seeds = range(FIRST_SEED, FIRST_SEED + math.ceil(trials * scale))
+        ours = [with_planner(TroubledFault(trouble, seed)) for seed in seeds]
+        verdicts, named = [trial.verdict for trial in ours], sum(trial.right for trial in ours)
+        print_row(
+            *(name, len(ours), f"{named / len(ours):.1%}"),
+            share(verdicts.count("culprit") - named, len(ours)),
+            *(f"{verdicts.count(v) / len(ours):.1%}" for v in ("no_change", "inconclusive")),
+            f"{statistics.fmean(trial.second_rise for trial in ours):.0%}",
+            effort(ours),
+        )
+
+
 def workers(scale: float) -> None:
     print_header(
         f"{WORKERS} workers, with crashes ten times sooner than passes",
@@ -243,6 +272,7 @@ TABLES = {
         free_builds,
         no_change,
         first_hunt,
+        outside_the_model,
         workers,
         other_faults,
         step_time,

@@ -1,16 +1,25 @@
-"""Made-up faults in a straight history, and the shipped planner hunting them."""
+"""Made-up faults in a straight history, and the shipped decisions of `bisect` hunting them."""
 
 import random
 from collections import deque
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cache
 from typing import NamedTuple
 
-from harness.hunt.decide.bisect import DEFAULT_BUDGET, Belief, BisectPlanner, CommitGraph
-from nightowl_base.counts import Counts
+from flaky_tracker.records import Attempt, Diagnosis
+from harness.hunt.bisection import Bisection
+from harness.hunt.decide.bisect import DEFAULT_BUDGET, BisectPlanner, CommitGraph
+from harness.hunt.evidence import HuntEvidence
+from harness.hunt.history import PriorAttempts
+from harness.hunt.rounds import ROUND_VARIABLE, PlannedRun
+from harness.hunt.ruling import Ruling
+from harness.hunt.scrutiny import Scrutiny
 
 PASS_TIME = 1.0
 CRASH_TIME = 0.1
+_CRASH = Diagnosis(kind="segfault", title="Segmentation fault", signature="0123456789ab")
+_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 @dataclass(frozen=True)
@@ -31,10 +40,13 @@ class Fault:
     Commits are numbered from the good one, 0.
     """
 
+    is_recorded = False  # whether a failure at the bad commit is on record
+
     def __init__(self, scenario: Scenario, seed: int) -> None:
         self.scenario = scenario
         self._random = random.Random(f"{scenario} {seed}")
         self.culprit = self._random.randint(1, scenario.commits)
+        self.culprits = [self.culprit]
         self.earlier = [self.fails(0) for _ in range(scenario.earlier_attempts)]
 
     def fails(self, commit: int) -> bool:
@@ -49,52 +61,37 @@ class Trial(NamedTuple):
     runs: int
     builds: int
     elapsed: float = 0.0  # in passing runs
+    second_rise: bool = False  # it said that there is one
 
 
 def with_planner(fault: Fault) -> Trial:
-    planner, counts = _start(fault)
-    built: set[str] = set()
-    runs = crashes = 0
-    while (belief := planner.assess(counts)).conclusion is None and runs < DEFAULT_BUDGET:
-        commit = belief.next_commit(built, fault.scenario.build_cost)
-        assert commit is not None
-        built.add(commit)
-        failed = fault.fails(int(commit))
-        counts[commit] = counts.get(commit, Counts()).plus(failed)
-        runs += 1
-        crashes += failed
-    building = len(built) * fault.scenario.build_cost
-    elapsed = (building + runs - crashes) * PASS_TIME + crashes * CRASH_TIME
-    return _trial(fault, belief, runs, len(built), elapsed)
+    return with_workers(fault, 1)
 
 
 def with_workers(fault: Fault, workers: int) -> Trial:
     """As `bisect -j` does it: results count in the order of submission, a run is submitted as the
     oldest is taken, the hunt itself builds one commit at a time, and begun runs are awaited.
     """
-    planner, counts = _start(fault)
-    belief = planner.assess(counts)
-    build_cost = fault.scenario.build_cost
+    scrutiny, build_cost = _start(fault), fault.scenario.build_cost
     built: set[str] = set()
-    pending: deque[tuple[str, bool, float]] = deque()
+    pending: deque[tuple[PlannedRun, bool, float]] = deque()
     now, runs = 0.0, 0
     while True:
-        while len(pending) < workers and belief.conclusion is None and runs < DEFAULT_BUDGET:
-            begun = [run[0] for run in pending]
-            if (commit := belief.next_for_workers(workers, built, build_cost, begun)) is None:
+        while len(pending) < workers and runs < DEFAULT_BUDGET:
+            begun = [run for run, _, _ in pending]
+            if (run := scrutiny.next_run({}, begun, built, build_cost, workers)) is None:
                 break
-            if commit not in built:
-                built.add(commit)
+            if run.commit not in built:
+                built.add(run.commit)
                 now += build_cost * PASS_TIME
-            failed = fault.fails(int(commit))
-            pending.append((commit, failed, now + (CRASH_TIME if failed else PASS_TIME)))
+            failed = fault.fails(int(run.commit))
+            pending.append((run, failed, now + (CRASH_TIME if failed else PASS_TIME)))
             runs += 1
         if not pending:
-            return _trial(fault, belief, runs, len(built), now)
-        commit, failed, end = pending.popleft()
+            return _trial(fault, scrutiny.ruling({}), runs, len(built), now)
+        run, failed, end = pending.popleft()
         now = max(now, end)
-        counts[commit] = counts.get(commit, Counts()).plus(failed)
-        belief = planner.assess(counts)
+        scrutiny.note(_attempt(run, failed))
 
 
 @cache
@@ -102,12 +99,30 @@ def _planner(commits: int) -> BisectPlanner:
     return BisectPlanner(CommitGraph.line([str(number) for number in range(commits + 1)]))
 
 
-def _start(fault: Fault) -> tuple[BisectPlanner, dict[str, Counts]]:
-    return _planner(fault.scenario.commits), {"0": Counts(len(fault.earlier), sum(fault.earlier))}
+def _attempt(run: PlannedRun, failed: bool) -> Attempt:
+    return Attempt(
+        id="simulated",
+        check="simulated",
+        lane="cpu",
+        commit=run.commit,
+        outcome="failed" if failed else "passed",
+        started_at=_EPOCH,
+        purpose="bisect",
+        environment={ROUND_VARIABLE: run.round} if run.round else {},
+        diagnosis=_CRASH if failed else None,
+    )
 
 
-def _trial(fault: Fault, belief: Belief, runs: int, builds: int, elapsed: float) -> Trial:
-    if belief.conclusion is None:
+def _start(fault: Fault) -> Scrutiny:
+    planner = _planner(fault.scenario.commits)
+    history = PriorAttempts({"0": [_attempt(PlannedRun("0"), failed) for failed in fault.earlier]})
+    recorded = _attempt(PlannedRun(planner.graph.bad), True) if fault.is_recorded else None
+    evidence = HuntEvidence(recorded=recorded.diagnosis if recorded else None)
+    return Scrutiny(Bisection(planner, evidence, history), recorded)
+
+
+def _trial(fault: Fault, ruling: Ruling, runs: int, builds: int, elapsed: float) -> Trial:
+    if (conclusion := ruling.standing.conclusion) is None:
         return Trial("inconclusive", False, runs, builds, elapsed)
-    right = belief.conclusion.commits == (str(fault.culprit),)
-    return Trial(belief.conclusion.verdict, right, runs, builds, elapsed)
+    right = any(conclusion.commits == (str(culprit),) for culprit in fault.culprits)
+    return Trial(conclusion.verdict, right, runs, builds, elapsed, ruling.second_rise is not None)

@@ -17,7 +17,7 @@ _MOST_ROWS = 12
 
 
 def exit_of(hunt: Hunt) -> Exit:
-    # A repro is inconclusive only when nothing could run.
+    # A repro is inconclusive only when too little could run.
     ran_nothing = hunt.kind == "repro" and hunt.verdict == "inconclusive"
     verdict = "incomplete" if ran_nothing else hunt.verdict or "inconclusive"
     return exit_for(verdict, interrupted=hunt.status == "interrupted")

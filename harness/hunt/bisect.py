@@ -1,13 +1,13 @@
 """`bisect`: at which commit did the failure rate rise?"""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from flaky_tracker.hunts import Hunt
 from flaky_tracker.records import Attempt
 from harness.hunt.bisect_answer import bisect_answer
-from harness.hunt.bisection import Bisection, Standing
+from harness.hunt.bisection import Bisection
 from harness.hunt.builds.commits import Builds, open_builds, question_over
 from harness.hunt.builds.recipe import Recipe
 from harness.hunt.core.repository import Repository
@@ -16,13 +16,13 @@ from harness.hunt.core.target import Target
 from harness.hunt.decide.bisect import SUSPECT_WEIGHT, BisectPlanner, CommitGraph
 from harness.hunt.evidence import HuntEvidence
 from harness.hunt.history import PriorAttempts, recorded_fault
+from harness.hunt.rounds import ROUND_VARIABLE, PlannedRun
+from harness.hunt.scrutiny import Scrutiny
 from harness.matrix.job import Job
 from harness.process.progress import Display
 from nightowl_base.intervals import percent
 from nightowl_base.wording import counted
 
-# When so many commits, both ends among them, gave no evidence and none gave any, none will.
-_HOPELESS_COMMITS = 8
 _SUSPECTS_SHOWN = 3
 _SHORTEST_RUN_SECONDS = 0.001  # durations are recorded in milliseconds
 
@@ -36,7 +36,7 @@ class BisectRequest:
     suspects: Sequence[str] = ()  # globs of paths
     build_cost: float | None = None  # in runs; None: as measured
     trigger: Attempt | None = None  # None: the recorded failure, if there is one
-    rerun_good: bool = False
+    rerun_good: bool = False  # before the bad commit, instead of after it
 
 
 class Bisect:
@@ -47,8 +47,10 @@ class Bisect:
         subjects: Mapping[str, str],
         build_cost: float | None,
         workers: int,
+        recorded: Attempt | None = None,  # the failure that the hunt is about
     ) -> None:
         self._bisection = bisection
+        self._scrutiny = Scrutiny(bisection, recorded)
         self._graph = bisection.planner.graph
         self._builds = builds
         self._subjects = subjects
@@ -60,22 +62,25 @@ class Bisect:
         self._warm_at: str | None = None  # the commit whose engine is running
 
     def note(self, attempt: Attempt) -> None:
-        self._bisection.evidence.add(attempt.commit, attempt)
+        self._scrutiny.note(attempt)
         starting = attempt.timings.get("startup", 0) if self._warm_at else 0
         self._start_seconds += [starting] * bool(starting)
         self._run_seconds.append((attempt.duration_seconds or 0) - starting)
 
     def next_job(self, pending: Sequence[Job]) -> Job | None:
-        begun = [job.commit for job in pending if job.commit]
-        while commit := self._next_commit(self._standing(), begun):
-            if job := self._builds.job_at(commit):
-                self._built.add(commit)
-                self._warm_at = None if job.fresh_engine else commit
-                return job
+        begun = [
+            PlannedRun(j.commit, j.environment.get(ROUND_VARIABLE)) for j in pending if j.commit
+        ]
+        while run := self._next_run(begun):
+            if job := self._builds.job_at(run.commit):
+                self._built.add(run.commit)
+                self._warm_at = None if job.fresh_engine else run.commit
+                tag = {ROUND_VARIABLE: run.round} if run.round else {}
+                return replace(job, environment={**job.environment, **tag})
         return None
 
     def status(self) -> str:
-        belief = self._standing().belief
+        belief = self._bisection.standing(self._builds.unjudgeable).belief
         leaders = [
             f"{commit[:12]} {percent(round(chance, 2))} {self._subjects[commit][:30]}"
             for commit, chance in belief.suspects(_SUSPECTS_SHOWN)
@@ -84,26 +89,14 @@ class Bisect:
         return f"{runs}; {'; '.join(leaders)}; no change {percent(round(belief.no_change, 2))}"
 
     def answer(self, hunt: Hunt) -> Answer:
-        return bisect_answer(hunt, self._bisection, self._standing(), self._subjects)
+        ruling = self._scrutiny.ruling(self._builds.unjudgeable)
+        return bisect_answer(hunt, self._bisection, ruling.standing, self._subjects, ruling)
 
-    def _standing(self) -> Standing:
-        return self._bisection.standing(self._builds.unjudgeable)
-
-    def _next_commit(self, standing: Standing, pending: Sequence[str]) -> str | None:
-        if standing.conclusion:
-            return None
-        if standing.wanted:
-            return standing.wanted
-        if self._graph.bad in standing.unjudgeable and not any(
-            counts.attempts for counts in standing.own.values()
-        ):
-            if self._graph.good not in standing.unjudgeable:
-                return self._graph.good
-            if len(standing.unjudgeable) >= _HOPELESS_COMMITS:
-                return None
+    def _next_run(self, pending: Sequence[PlannedRun]) -> PlannedRun | None:
         # With a warm engine, to run any other commit costs a start, be it built or not.
         free = [self._warm_at] if self._warm_at else self._built
-        return standing.belief.next_for_workers(self._workers, free, self._cost(), pending)
+        unbuildable = self._builds.unjudgeable
+        return self._scrutiny.next_run(unbuildable, pending, free, self._cost(), self._workers)
 
     def _cost(self) -> float:
         if self._build_cost is not None:
@@ -137,7 +130,7 @@ def bisect(
             bisection = Bisection(
                 planner, evidence, history, session.hunt.trigger, request.rerun_good
             )
-            return Bisect(bisection, builds, subjects, request.build_cost, options.workers)
+            return Bisect(bisection, builds, subjects, request.build_cost, options.workers, trigger)
 
         return session.pursue(anew(), anew=anew)
 

@@ -9,6 +9,9 @@ from flaky_tracker.hunts import Commit, Hunt
 from harness.hunt.bisection import Bisection, Standing, total
 from harness.hunt.core.session import Answer
 from harness.hunt.decide.repro import rate_ruled_out
+from harness.hunt.doubts import describe_doubt, describe_second_rise, failed_of
+from harness.hunt.repro import describe_unjudged
+from harness.hunt.ruling import Ruling
 from nightowl_base.counts import Counts
 from nightowl_base.intervals import percent
 from nightowl_base.wording import counted
@@ -17,12 +20,20 @@ _SUSPECTS_LISTED = 10
 
 
 def bisect_answer(
-    hunt: Hunt, bisection: Bisection, standing: Standing, subjects: Mapping[str, str]
+    hunt: Hunt,
+    bisection: Bisection,
+    standing: Standing,
+    subjects: Mapping[str, str],
+    ruling: Ruling | None = None,
 ) -> Answer:
+    ruling = ruling or Ruling(standing)
     graph, conclusion, lead = bisection.planner.graph, standing.conclusion, standing.lead
     narrowed = conclusion or standing.belief.credible_range()
     verdict, blamed = conclusion.verdict if conclusion else "inconclusive", narrowed.commits
-    if verdict == "no_change":
+    step: str | None
+    if ruling.doubt:
+        sentence, step = describe_doubt(ruling, bisection)
+    elif verdict == "no_change":
         sentence, step = _no_change(bisection, standing, narrowed.confidence)
     elif conclusion:
         sentence, step = _blame(bisection, standing, blamed, narrowed.confidence, subjects)
@@ -47,14 +58,15 @@ def bisect_answer(
         verdict=verdict,
         sentence=sentence,
         next_step=step,
-        notes=[*hunt.notes, *_notes(hunt, bisection, standing)],
+        notes=[*hunt.notes, *_notes(hunt, bisection, ruling)],
         signature=lead.example.signature if lead.example else None,
         title=lead.example.title if lead.example else None,
         confidence=narrowed.confidence,
         blamed=list(blamed),
         commits=commits,
     )
-    span = blamed or graph.commits[1:]
+    span, rise = blamed or graph.commits[1:], ruling.second_rise
+    arms = list(bisection.evidence.attempts)
     details = {
         "commit": blamed[0] if verdict == "culprit" else None,
         "range": [span[0], span[-1]],
@@ -66,6 +78,9 @@ def bisect_answer(
             for commit, chance in standing.belief.suspects(_SUSPECTS_LISTED)
         ],
         "skipped": standing.unjudgeable,
+        "left_out": sum(bisection.evidence.runs(arm, lead).left_out for arm in arms),
+        "doubt": ruling.doubt,
+        "second_rise": {"good": rise.good, "bad": rise.bad} if rise else None,
     }
     return Answer(hunt, details)
 
@@ -102,8 +117,9 @@ def _no_change(bisection: Bisection, standing: Standing, confidence: float) -> t
     if not overall.failures:
         at_bad = standing.own.get(graph.bad, Counts()).attempts
         return (
-            f"{opening}: the fault never showed, in {counted(overall.attempts, 'run')}. At the bad "
-            f"commit, a rate below {percent(rate_ruled_out(at_bad))} cannot be ruled out.",
+            f"No change showed from {graph.good[:12]} to {graph.bad[:12]}: the fault never showed, "
+            f"in {counted(overall.attempts, 'run')}. At the bad commit, a rate below "
+            f"{percent(rate_ruled_out(at_bad))} cannot be ruled out.",
             "Find what makes it fail with `nightowl repro`.",
         )
     return (
@@ -130,9 +146,15 @@ def _inconclusive(standing: Standing, bad: str, likeliest: Sequence[str], confid
     )
 
 
-def _notes(hunt: Hunt, bisection: Bisection, standing: Standing) -> list[str]:
+def _notes(hunt: Hunt, bisection: Bisection, ruling: Ruling) -> list[str]:
+    standing = ruling.standing
     lead, evidence = standing.lead, bisection.evidence
-    notes = [lead.sentence()] if lead.example or lead.wanted else []
+    notes = [describe_second_rise(ruling.second_rise)] if ruling.second_rise else []
+    if ruling.in_rounds and standing.conclusion:
+        suspect, controls = map(failed_of, ruling.in_rounds)
+        notes.append(f"Run in turns with the commit before it, {suspect}; before it, {controls}.")
+    notes += [lead.sentence()] if lead.example or lead.wanted else []
+    notes += describe_unjudged(evidence.unjudged(evidence.attempts))
     others = [found for arm in evidence.attempts for found in evidence.other_failures(arm, lead)]
     if others:
         commonest = max(others, key=lambda found: found[1])[0]
@@ -151,8 +173,7 @@ def _notes(hunt: Hunt, bisection: Bisection, standing: Standing) -> list[str]:
 
 
 def _share(standing: Standing, commits: Sequence[str]) -> str:
-    counts = total(standing.own, commits) + total(standing.earlier, commits)
-    return f"{counts.failures:,} of {counted(counts.attempts, 'attempt')} failed"
+    return failed_of(total(standing.own, commits) + total(standing.earlier, commits))
 
 
 def _sure(confidence: float) -> str:

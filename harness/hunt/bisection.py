@@ -5,11 +5,13 @@ history, recorded in other surroundings, may still be trusted.
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from harness.hunt.decide.bisect import Belief, BisectPlanner, Conclusion
+from harness.hunt.decide.branches import check_bases
+from harness.hunt.decide.contrast import chance_of_excess
 from harness.hunt.evidence import HuntEvidence, Lead
 from harness.hunt.history import PriorAttempts
 from nightowl_base.counts import Counts
@@ -42,6 +44,7 @@ class Bisection:
     history: PriorAttempts
     trigger: str | None = None  # the id of the failure that started the hunt
     rerun_good: bool = False  # run the good commit as soon as the fault has shown
+    _earlier: dict[Lead, dict[str, Counts]] = field(default_factory=dict, init=False, repr=False)
 
     def standing(self, unbuildable: Mapping[str, str]) -> Standing:
         """On the first fault whose rate may have risen; with none such, on the likeliest."""
@@ -69,24 +72,39 @@ class Bisection:
 
     def _weighed(self, lead: Lead, unbuildable: Mapping[str, str]) -> Standing:
         own = {commit: self.evidence.counts(commit, lead) for commit in self.evidence.attempts}
-        unjudgeable = self._unjudgeable(lead, unbuildable)
+        graph, unjudgeable = self.planner.graph, self._unjudgeable(lead, unbuildable)
+        bases = check_bases(graph, own, unjudgeable)
+        unjudgeable = {**bases.set_aside, **unjudgeable}
+
+        def is_weighed(commit: str) -> bool:
+            return commit in graph.position and commit not in bases.set_aside
+
+        own = {commit: counts for commit, counts in own.items() if is_weighed(commit)}
 
         def with_history(earlier: Mapping[str, Counts]) -> Standing:
-            both = {c: own.get(c, Counts()) + earlier.get(c, Counts()) for c in {*own, *earlier}}
-            belief = self.planner.assess(both, unjudgeable)
+            earlier = {commit: counts for commit, counts in earlier.items() if is_weighed(commit)}
+            belief = self.planner.assess(pooled(own, earlier), unjudgeable)
             return Standing(lead, belief, belief.conclusion, own, earlier, unjudgeable)
 
-        standing = with_history(self.history.counts(lead, self.trigger))
+        if lead not in self._earlier:
+            self._earlier[lead] = self.history.counts(lead, self.trigger)
+        standing = with_history(self._earlier[lead])
+        if bases.wanted:
+            return replace(standing, conclusion=None, wanted=bases.wanted)
         if not standing.earlier or standing.conclusion is None:
             return standing
         alone = with_history({})
         if standing.conclusion.verdict == "no_change":
             return standing if alone.belief.no_change >= _NO_CHANGE_CORROBORATED else alone
         clean, faulty = self.sides(set(standing.conclusion.commits))
-        if _chance(total(own, faulty), total(own, clean)) <= _CORROBORATED:
+        if chance_of_excess(total(own, faulty), total(own, clean)) <= _CORROBORATED:
             return standing
-        has_risen = _chance(total(own, clean), total(standing.earlier, clean)) <= _CONTRADICTED
-        has_fallen = _chance(total(standing.earlier, faulty), total(own, faulty)) <= _CONTRADICTED
+        has_risen = (
+            chance_of_excess(total(own, clean), total(standing.earlier, clean)) <= _CONTRADICTED
+        )
+        has_fallen = (
+            chance_of_excess(total(standing.earlier, faulty), total(own, faulty)) <= _CONTRADICTED
+        )
         if has_risen or has_fallen:
             return replace(alone, is_history_stale=True)
         # Next to the culprit, so that the runs test its place as well.
@@ -110,16 +128,9 @@ class Bisection:
         return standing
 
 
+def pooled(own: Mapping[str, Counts], earlier: Mapping[str, Counts]) -> dict[str, Counts]:
+    return {**own, **{commit: n + own.get(commit, Counts()) for commit, n in earlier.items()}}
+
+
 def total(counts: Mapping[str, Counts], commits: Collection[str]) -> Counts:
     return sum((counts[commit] for commit in commits if commit in counts), Counts())
-
-
-def _chance(higher: Counts, lower: Counts) -> float:
-    """Fisher's exact test: the chance that, at one rate, so many failures fall on `higher`."""
-    from scipy.stats import hypergeom
-
-    both = higher + lower
-    if not higher.failures:  # scipy has no answer for no attempts
-        return 1.0
-    chance = hypergeom.sf(higher.failures - 1, both.attempts, both.failures, higher.attempts)
-    return round(float(chance), 12)  # so that 1 in 100 meets a threshold of 0.01

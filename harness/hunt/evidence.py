@@ -10,7 +10,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
 
-from flaky_tracker.records import FAILURE_KINDS, INFRA_KINDS, UNNAMED_KINDS, Attempt, Diagnosis
+from flaky_tracker.records import FAILURE_KINDS, UNNAMED_KINDS, Attempt, Diagnosis
+from harness.hunt.decide.left_out import ArmRuns
 from nightowl_base.counts import Counts
 from nightowl_base.errors import InputError, suggestion
 from nightowl_base.wording import counted
@@ -40,6 +41,11 @@ def _exception_in(title: str) -> str:
     return found[0] if found else "AssertionError" if title.startswith("assert") else _MUTE
 
 
+def is_mute(diagnosis: Diagnosis) -> bool:
+    """Whether the failure does not explain itself."""
+    return family(diagnosis) == _MUTE
+
+
 def could_be_same(one: Diagnosis, other: Diagnosis) -> bool:
     """A failure that does not explain itself could be any fault."""
     return family(one) == family(other) or _MUTE in (family(one), family(other))
@@ -49,7 +55,7 @@ def wanted_fault(given: str | None) -> str | None:
     """`--signature`, checked."""
     if given is None:
         return None
-    wanted, names = given.strip().casefold(), {*(FAILURE_KINDS - INFRA_KINDS), ANY}
+    wanted, names = given.strip().casefold(), {*FAILURE_KINDS, ANY}
     if wanted not in names and not re.fullmatch(r"[0-9a-f]{6,12}", wanted):
         cause = f'--signature is "{given}", which is no signature (12 hex digits) and no kind'
         raise InputError(cause + suggestion(wanted, names))
@@ -110,13 +116,44 @@ class HuntEvidence:
         self._passes: Counter[str] = Counter()
         self._failures: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by arm, signature
         self._examples: dict[str, Diagnosis] = {}
+        self._unjudged: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by arm, cause
 
     def add(self, arm: str, attempt: Attempt) -> None:
         self.attempts[arm].append(attempt)
-        self._passes[arm] += attempt.outcome == "passed"
-        if attempt.outcome == "failed" and attempt.diagnosis:
-            self._failures[arm][attempt.diagnosis.signature] += 1
-            self._examples.setdefault(attempt.diagnosis.signature, attempt.diagnosis)
+        if attempt.outcome == "passed":
+            self._passes[arm] += 1
+        elif found := self._failure_in(attempt):
+            self._failures[arm][found.signature] += 1
+            self._examples.setdefault(found.signature, found)
+        else:
+            self._unjudged[arm][attempt.kind or attempt.outcome] += 1
+
+    @property
+    def has_passed(self) -> bool:
+        return any(self._passes.values())
+
+    def shows(self, attempt: Attempt, lead: Lead) -> bool | None:
+        """Whether the attempt showed the fault; None if it is no evidence."""
+        if attempt.outcome == "passed":
+            return False
+        return True if (found := self._failure_in(attempt)) and lead.matches(found) else None
+
+    def has_shown(self, fault: Diagnosis | None) -> bool:
+        """Whether any attempt failed that way, in whatever words. None stands for any failure."""
+        return any(not fault or family(fault) == family(seen) for seen in self._examples.values())
+
+    def runs(self, arm: str, lead: Lead, *, only_alike: bool = False) -> ArmRuns:
+        """`only_alike` ignores the failures that cannot be the fault in other words."""
+        otherwise: Counter[str] = Counter()
+        for found, count in self.other_failures(arm, lead):
+            if not only_alike or (lead.example and could_be_same(found, lead.example)):
+                otherwise[family(found)] += count
+        return ArmRuns(self.counts(arm, lead), self._unjudged[arm], otherwise)
+
+    def unjudged(self, arms: Collection[str]) -> list[Attempt]:
+        """The attempts that neither passed nor failed."""
+        attempts = (attempt for arm in arms for attempt in self.attempts.get(arm, ()))
+        return [a for a in attempts if a.outcome != "passed" and not self._failure_in(a)]
 
     def leads(self, arms: Collection[str], where: str) -> list[Lead]:
         """The faults that could be meant, likeliest first. `arms` are those known to fail."""
@@ -159,6 +196,13 @@ class HuntEvidence:
             if streak >= max(needed, _SHORTEST_STREAK)
         }
 
+    def _failure_in(self, attempt: Attempt) -> Diagnosis | None:
+        """An `infra` attempt is a failure to a hunt that was asked for its kind or signature."""
+        found = attempt.diagnosis
+        if attempt.outcome == "infra" and found and self._wanted not in (None, ANY):
+            return found if Lead("", wanted=self._wanted).matches(found) else None
+        return found if attempt.outcome == "failed" else None
+
     def _is_current(self, recorded: Lead, arms: Collection[str], seen: Counter[str]) -> bool:
         """Whether the recorded fault is still taken to be there, after the failures `seen`."""
         if self._must_show:
@@ -170,8 +214,7 @@ class HuntEvidence:
 
     def _streak(self, arm: str, lead: Lead) -> int:
         for streak, attempt in enumerate(reversed(self.attempts[arm])):
-            shows = attempt.diagnosis and lead.matches(attempt.diagnosis)
-            if attempt.outcome == "passed" or (attempt.outcome == "failed" and shows):
+            if self.shows(attempt, lead) is not None:
                 return streak
         return len(self.attempts[arm])
 

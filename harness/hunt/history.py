@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from flaky_tracker.home import Home
-from flaky_tracker.records import UNNAMED_KINDS, Attempt, Diagnosis
+from flaky_tracker.records import INFRA_KINDS, UNNAMED_KINDS, Attempt, Diagnosis
 from flaky_tracker.scope import COUNTED_PURPOSES
 from harness.attempt.preparation import load_inputs
 from harness.hunt.core.repository import Repository
@@ -54,6 +54,8 @@ class PriorAttempts:
         Dropping a failure that may be the fault in other words would make its commit look clean,
         and so would the passes around it. Then only the commits before the first such are kept.
         """
+        if lead.wanted in INFRA_KINDS or (lead.example and lead.example.kind in INFRA_KINDS):
+            return {}  # history holds the passes, and not the `infra` attempts between them
         counts = {}
         for commit, attempts in self.by_commit.items():
             failed = [a for a in attempts if _has_failed(a) and a.id != without]

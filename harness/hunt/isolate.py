@@ -13,9 +13,11 @@ from flaky_tracker.records import Attempt
 from harness.hunt.core.session import Answer, HuntOptions, open_session
 from harness.hunt.core.target import Target, require_startable
 from harness.hunt.decide.isolate import BASELINE, IsolateDecision, decide_isolate, default_budget
+from harness.hunt.decide.left_out import Weight, weigh_left_out
+from harness.hunt.doubts import left_out_at
 from harness.hunt.evidence import HuntEvidence, Lead, could_be_same
 from harness.hunt.ladder import Switch, ladder, under_sanitizer
-from harness.hunt.repro import describe_counts
+from harness.hunt.repro import describe_counts, describe_unjudged
 from harness.matrix.job import Job
 from harness.process.progress import Display
 from nightowl_base.counts import Counts
@@ -57,6 +59,11 @@ class Isolate:
             return None
         if arm := self._decide(lead, begun).next_arm:
             return self._jobs[arm]
+        if open_ones := [n for n, weight in self._doubted(lead).items() if weight == "open"]:
+            runs = self._evidence.attempts
+            return self._jobs[
+                min([BASELINE, *open_ones], key=lambda a: len(runs[a]) + begun.count(a))
+            ]
         # It is many times slower, and sees a bad access that does not crash, so it gets one run.
         is_access = lead.example and lead.example.kind == "illegal_memory_access"
         is_due = is_access and not pending and not self._evidence.attempts[_SANITIZER]
@@ -77,6 +84,11 @@ class Isolate:
         notes += [lead.sentence()] if lead.example else []
         for arm, reason in self._evidence.unjudgeable(lead).items():
             notes.append(f"{arm} gives no evidence, as {reason}.")
+        for arm in self._doubted(lead):
+            notes.append(
+                f"{arm} is undecided: {left_out_at(self._evidence, lead, arm, BASELINE)[0]}."
+            )
+        notes += describe_unjudged(self._evidence.unjudged(self._jobs))
         hunt = replace(
             hunt,
             verdict=verdict,
@@ -90,6 +102,7 @@ class Isolate:
             "findings": [msgspec.structs.asdict(finding) for finding in findings],
             "baseline": {"attempts": baseline.runs, "failures": baseline.failures},
             "kernels": kernels,
+            "left_out": sum(self._evidence.runs(arm, lead).left_out for arm in self._jobs),
         }
         return Answer(hunt, details)
 
@@ -113,8 +126,20 @@ class Isolate:
         baseline = self._evidence.counts(BASELINE, lead)
         return decide_isolate(baseline, counts, self._budget, pending=pending)
 
+    def _doubted(self, lead: Lead) -> dict[str, Weight]:
+        """The switches that seem to help, but whose runs that were left out could change that."""
+        baseline = self._evidence.runs(BASELINE, lead)
+        weights = {
+            name: weigh_left_out(self._evidence.runs(name, lead), baseline)
+            for name, found in self._decide(lead).findings.items()
+            if found.effect in ("vanished", "fell")
+        }
+        return {name: weight for name, weight in weights.items() if weight != "harmless"}
+
     def _findings(self, lead: Lead) -> list[Finding]:
         decided, findings = self._decide(lead).findings, []
+        for name in self._doubted(lead):
+            decided[name] = with_fields(decided[name], effect="undecided")
         for switch in (Switch(BASELINE), *self._switches.values()):
             counts, found = self._evidence.counts(switch.name, lead), decided.get(switch.name)
             finding = Finding(

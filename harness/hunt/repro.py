@@ -85,6 +85,12 @@ class Repro:
         if failures:
             verdict, sentence = "reproduced", f"{subject}: {describe_counts(self._counts)}."
             step = "Find the commit with `nightowl bisect`, or a switch with `nightowl isolate`."
+        elif ruled_out and len(self._unjudged) > ruled_out * (attempts + len(self._unjudged)):
+            verdict, step, ruled_out = "inconclusive", None, None
+            sentence = (
+                f"{subject}: no failure in {counted(attempts, 'attempt')}, but the "
+                f"{len(self._unjudged):,} that could not be judged are too many to rule a rate out."
+            )
         elif ruled_out:
             verdict = "not_reproduced"
             sentence = (

@@ -1,6 +1,7 @@
 """`verify`: is the fault there before the change, and gone after it?"""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -11,11 +12,20 @@ from harness.hunt.builds.recipe import Recipe
 from harness.hunt.core.repository import Repository
 from harness.hunt.core.session import Answer, HuntOptions, open_session
 from harness.hunt.core.target import Target
+from harness.hunt.decide.left_out import Weight, weigh_both_ways
 from harness.hunt.decide.repro import rate_ruled_out
-from harness.hunt.decide.verify import FAILURES_NEEDED, Side, VerifyDecision, decide_verify
+from harness.hunt.decide.verify import (
+    FAILURES_NEEDED,
+    Side,
+    VerifyDecision,
+    decide_verify,
+    side_in_turn,
+)
+from harness.hunt.doubts import left_out_at
+from harness.hunt.dropped_tests import dropped_tests
 from harness.hunt.evidence import ANY, HuntEvidence, Lead, could_be_same
 from harness.hunt.history import PriorAttempts, recorded_fault
-from harness.hunt.repro import describe_counts
+from harness.hunt.repro import describe_counts, describe_unjudged
 from harness.matrix.job import Job
 from harness.process.progress import Display
 from nightowl_base.counts import Counts
@@ -30,8 +40,14 @@ _ANY_SO_FAR = Lead("", wanted=ANY)
 
 class Verify:
     def __init__(
-        self, commits: Sequence[Commit], builds: Builds, evidence: HuntEvidence, budget: int
+        self,
+        commits: Sequence[Commit],
+        builds: Builds,
+        evidence: HuntEvidence,
+        budget: int,
+        bundle_folder: Path | None = None,  # where the logs say which tests ran
     ) -> None:
+        self._bundle_folder = bundle_folder
         self._commits = commits
         self._before, self._after = (commit.commit for commit in commits)
         self._builds = builds
@@ -46,7 +62,10 @@ class Verify:
         jobs = {"before": self._job_at(self._before), "after": self._job_at(self._after)}
         sides: list[Side] = ["after" if job.commit == self._after else "before" for job in pending]
         lead = self._lead()
-        side = self._decide(lead, sides).next_side
+        decision = self._decide(lead, sides)
+        side = decision.next_side
+        if decision.verdict == "fixed" and self._weigh_left_out(lead) == "open":
+            side = side_in_turn(*self._counts(lead), sides)
         return jobs[side] if side and not self._unjudgeable(lead) else None
 
     def status(self) -> str:
@@ -63,12 +82,13 @@ class Verify:
             for c, n in zip(self._commits, (before, after), strict=True)
         ]
         chased = [] if lead is _ANY_SO_FAR else [lead.sentence()]
+        unjudged = self._evidence.unjudged([self._before, self._after])
         hunt = replace(
             hunt,
             verdict=verdict,
             sentence=sentence,
             next_step=step,
-            notes=[*hunt.notes, *chased, *self._other_failures(lead)],
+            notes=[*hunt.notes, *chased, *self._other_failures(lead), *describe_unjudged(unjudged)],
             signature=lead.example.signature if lead.example else None,
             title=lead.example.title if lead.example else None,
             commits=commits,
@@ -81,6 +101,7 @@ class Verify:
                 "other_failures": sum(
                     n for _, n in self._evidence.other_failures(commit.commit, lead)
                 ),
+                "left_out": self._evidence.runs(commit.commit, lead).left_out,
             }
             for side, commit in zip(("before", "after"), commits, strict=True)
         }
@@ -111,6 +132,13 @@ class Verify:
                 f"Inconclusive: {new} fails in another way, {doubt}. {both}",
                 step,
             )
+        if verdict == "fixed" and (dropped := self._dropped_tests(lead)):
+            step = "Run the failing test after the change too; to skip it mends nothing."
+            return "inconclusive", f"Inconclusive: {dropped}. {both}", step
+        if before.failures >= FAILURES_NEEDED and self._weigh_left_out(lead) != "harmless":
+            arms = [self._after, self._before]
+            doubt, advice = left_out_at(self._evidence, lead, *arms)
+            return "inconclusive", f"Inconclusive: {doubt}. {both}", advice
         if verdict == "fixed":
             residual = percent(rate_ruled_out(after.attempts))
             return verdict, f"Fixed. {both} A rate below {residual} cannot be ruled out.", None
@@ -124,6 +152,16 @@ class Verify:
             f"Inconclusive: {needs}, and enough clean runs after it. {both}",
             None,
         )
+
+    def _weigh_left_out(self, lead: Lead) -> Weight:
+        before, after = (self._evidence.runs(end, lead) for end in (self._before, self._after))
+        return weigh_both_ways(after, before)
+
+    def _dropped_tests(self, lead: Lead) -> str | None:
+        evidence = self._evidence
+        failed = [a for a in evidence.attempts[self._before] if evidence.shows(a, lead)]
+        passed = [a for a in evidence.attempts[self._after] if a.outcome == "passed"]
+        return dropped_tests(failed, passed, self._bundle_folder) if self._bundle_folder else None
 
     def _other_failures(self, lead: Lead) -> list[str]:
         notes = []
@@ -199,6 +237,7 @@ def verify(
         budget = options.max_runs
 
         def anew() -> Verify:
-            return Verify(commits, builds, HuntEvidence(wanted, recorded_fault(trigger)), budget)
+            evidence = HuntEvidence(wanted, recorded_fault(trigger))
+            return Verify(commits, builds, evidence, budget, session.bundle.folder)
 
         return session.pursue(anew(), anew=anew)

@@ -14,7 +14,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness.hunt.decide.conclusion import NO_CHANGE_CONFIDENCE, Conclusion, conclude
+from harness.hunt.decide.conclusion import (
+    NO_CHANGE_CONFIDENCE,
+    Conclusion,
+    conclude,
+    end_to_clear,
+)
 from harness.hunt.decide.graph import CommitGraph
 from harness.hunt.decide.posterior import Posterior, infer
 from harness.hunt.decide.rates import scaled
@@ -82,7 +87,8 @@ class BisectPlanner:
             failures[position] = at_commit.failures
             passes[position] = at_commit.attempts - at_commit.failures
         posterior = infer(self.graph, self._prior, failures, passes)
-        return Belief(self.graph, posterior, unjudgeable, self._confidence)
+        uncleared = end_to_clear(failures, passes)
+        return Belief(self.graph, posterior, unjudgeable, self._confidence, uncleared)
 
 
 class Belief:
@@ -94,16 +100,26 @@ class Belief:
         posterior: Posterior,
         unjudgeable: Collection[str],
         confidence: float,
+        uncleared: int | None = None,  # the position of an end that `no_change` needs runs at
     ) -> None:
         self._graph = graph
         self._posterior = posterior
         self._unjudgeable = sorted(self._positions(unjudgeable))
         self.conclusion = conclude(graph, posterior, self._unjudgeable, confidence)
+        self._held_back_for: int | None = None
+        if uncleared is not None and self.conclusion and self.conclusion.verdict == "no_change":
+            self.conclusion, self._held_back_for = None, uncleared
 
     @property
     def no_change(self) -> float:
         """The probability that the failure rate did not rise in this range."""
         return float(self._posterior.probability[0])
+
+    @property
+    def leader(self) -> tuple[str, float]:
+        """The likeliest candidate, with its probability."""
+        position = 1 + int(self._posterior.probability[1:].argmax())
+        return self._graph.commits[position], float(self._posterior.probability[position])
 
     def suspects(self, most: int | None = None) -> list[tuple[str, float]]:
         """Candidates with the probability that each is the culprit, likeliest first."""
@@ -142,6 +158,8 @@ class Belief:
         """
         if not 0 <= build_cost < math.inf:
             raise ValueError(f"a build costs 0 or more runs, not {build_cost}")
+        if (end := self._held_back_for) is not None:
+            return None if end in self._unjudgeable else self._graph.commits[end]
         position = choose_position(
             self._graph,
             self._in_question(),

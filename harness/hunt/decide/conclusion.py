@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from harness.hunt.decide.graph import CommitGraph
 from harness.hunt.decide.posterior import Posterior
+from nightowl_base.intervals import attempts_to_see
 
 # Blaming a commit also needs "nothing changed" to be this unlikely. In simulation that keeps false
 # blame under 1% at steady rates of 0.02 to 0.8.
@@ -17,6 +18,9 @@ NO_CHANGE_CONFIDENCE = 0.99
 # It also needs these odds against each commit. In a long range, the commits next to the ends hold
 # so little of the prior that they would otherwise be dismissed without a run at either end.
 CLEARING_ODDS = 20
+# Clean runs at the bad commit before a fault that never showed is taken to be absent. They rule
+# out 1 in 100, which is also about how often a 1-in-10 fault begins a burst of ten.
+CLEAN_RUNS_NEEDED = attempts_to_see(0.01)
 # A long range holds most of the probability by its size alone, so the commits next to it must each
 # be this much less likely than one within it.
 RANGE_EDGE_ODDS = 10
@@ -57,6 +61,19 @@ def conclude(
     if np.delete(probability, members).max() * RANGE_EDGE_ODDS > probability[members].max():
         return None
     return Conclusion("range", tuple(graph.commits[member] for member in members), mass)
+
+
+def end_to_clear(failures: NDArray[np.int64], passes: NDArray[np.int64]) -> int | None:
+    """The position of an end that must run more before `no_change`, whatever the probabilities.
+
+    A fault that has shown must also show at the good commit: until then it may be new and rare.
+    """
+    bad = len(failures) - 1
+    if not failures.any():
+        return bad if passes[bad] < CLEAN_RUNS_NEEDED else None
+    if failures[0]:
+        return None
+    return 0 if passes[0] <= passes[bad] + failures[bad] else bad
 
 
 def _likeliest_lookalikes(

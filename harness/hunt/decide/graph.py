@@ -1,6 +1,7 @@
 """The commits of a bisection, and sums over their ancestry."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -28,6 +29,7 @@ class CommitGraph:
             raise ValueError("the candidates must include the bad commit and not the good one")
         self.good = good
         self.bad = bad
+        self.parents = parents
         self.commits = (good, *_parents_first(bad, parents))
         if len(self.commits) <= len(parents):
             raise ValueError("every candidate must be the bad commit or an ancestor of it")
@@ -50,6 +52,20 @@ class CommitGraph:
         """A history without merges, from the good commit to the bad one."""
         parents = {commit: [commits[index]] for index, commit in enumerate(commits[1:])}
         return cls(commits[0], commits[-1], parents)
+
+    @cached_property
+    def branches(self) -> dict[str, list[str]]:
+        """The candidates that do not descend from the good commit, by the commit they fork from."""
+        bases: dict[str, set[str]] = {}
+        branches: dict[str, list[str]] = {}
+        for commit in self.commits[1:]:
+            inherited = [bases.get(parent, {parent}) for parent in self.parents[commit]]
+            bases[commit] = set().union(*inherited)
+            if self.good in bases[commit]:
+                bases[commit] = {self.good}
+            for base in sorted(bases[commit] - {self.good}):
+                branches.setdefault(base, []).append(commit)
+        return branches
 
     def ancestors(self, position: int) -> NDArray[np.bool_]:
         """Marks the commit at `position` and its ancestors."""

@@ -48,6 +48,13 @@ def decide_verify(
     return VerifyDecision(verdict, next_side, residual_rate)
 
 
+def side_in_turn(before: Counts, after: Counts, pending: Sequence[Side] = ()) -> Side:
+    """The commit whose turn it is, for runs beyond those that the rule needs."""
+    started_before = before.attempts + pending.count("before")
+    is_behind = after.attempts + pending.count("after") < AFTER_RUNS_PER_BEFORE * started_before
+    return "after" if is_behind else "before"
+
+
 def _verdict(before: Counts, after: Counts, budget: int, fault_known: bool) -> Verdict | None:
     if after.failures and (before.failures or fault_known):
         return "not_fixed"
@@ -67,12 +74,10 @@ def _never_shows(before: Counts, after: Counts, budget: int) -> bool:
 
 
 def _next_side(before: Counts, after: Counts, budget: int, pending: Sequence[Side]) -> Side | None:
-    started_before = before.attempts + pending.count("before")
-    started_after = after.attempts + pending.count("after")
-    if started_before + started_after >= budget:
+    if before.attempts + after.attempts + len(pending) >= budget:
         return None
     if after.failures:
         return "before"
-    if started_after < AFTER_RUNS_PER_BEFORE * started_before:
+    if side_in_turn(before, after, pending) == "after":
         return "after"
     return "before" if before.failures < FAILURES_NEEDED else None

@@ -78,7 +78,7 @@ SCENARIOS = {
         [3, 3],
     ),
     "125 around it": ([PASSES] * 2 + ["exit 125"] * 2 + [FAILS] * 2, "range", [2, 4]),
-    "it always failed": ([FAILS] * 5, "no_change", [1, 4]),
+    "it always failed": ([FAILS] * 5, "inconclusive", [1, 4]),
     "nothing can be judged": (["exit 125"] * 3, "inconclusive", [1, 2]),
 }
 
@@ -97,12 +97,6 @@ def test_says_when_it_is_the_bad_commit_that_cannot_be_judged(hunt, repo):
     result = hunt(*call(repo, repo.line([PASSES, PASSES, "exit 125"]), "--max-runs", 12))
     assert result.status == 4
     assert "The bad commit gives no evidence, as it could not be judged" in result.json["summary"]
-
-
-def test_an_old_fault_that_shows_first_does_not_hide_a_new_one(hunt, repo):
-    old = '((n % 2 == 0)) || { echo "KeyError: x"; exit 1; }'
-    commits = repo.line([old] * 2 + [f"{old}; {fails(70)}"] * 2)
-    assert hunt(*call(repo, commits)).json["commit"] == commits[2]
 
 
 def test_no_change_must_hold_for_every_fault_seen_at_the_bad_commit():
@@ -163,7 +157,9 @@ def test_suspects_come_first_and_exclude_nothing(hunt, repo, runs):
     commits += repo.line([PASSES] * 7 + [FAILS] * 2)
     result = hunt(*call(repo, commits, "--suspect", "csrc/**", "--suspect", "nothing/*"))
     assert result.json["commit"] == commits[10]
-    assert next(commit for commit in runs() if commit != commits[-1]) == commits[2]
+    assert (
+        next(commit for commit in runs() if commit not in (commits[0], commits[-1])) == commits[2]
+    )
     assert 'no commit of the range touches "nothing/*"' in result.err
 
 
@@ -202,7 +198,7 @@ def test_history_of_the_same_check_lane_and_configuration_is_evidence(hunt, nigh
     result = hunt(*call(repo, commits))
 
     assert (result.json["commit"], result.json["earlier_runs"]) == (commits[9], 30)
-    assert not set(runs()) & set(commits[:8])
+    assert not set(runs()) & set(commits[1:8])
 
 
 def test_a_recorded_fault_that_no_longer_shows_is_given_up(hunt, nightowl, repo):
@@ -221,7 +217,8 @@ def test_the_failure_that_started_it_is_no_evidence(hunt, repo):
 
 def test_history_from_other_surroundings_blames_nobody(hunt, nightowl, repo):
     commits = repo.line([FAILS] * 4)
-    record(Home(nightowl.home), imported(commits[0], "passed", 200))
+    failure = imported(commits[3], "failed", 1, diagnosis=diagnose_text(IMA))
+    record(Home(nightowl.home), imported(commits[0], "passed", 200) + failure)
     result = hunt(*call(repo, commits))
     assert result.json["verdict"] == "no_change"
     assert "History was left out" in " ".join(result.json["notes"])

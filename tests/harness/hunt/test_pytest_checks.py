@@ -1,8 +1,12 @@
+import subprocess
 import sys
 
 import pytest
 
+from harness import in_engine
+from harness.hunt.dropped_tests import dropped_tests
 from tests.support.engines import write_matrix
+from tests.support.records import attempt
 
 OTHERS = 'import os, pytest\n@pytest.mark.parametrize("i", range(3))\ndef test_ok(i): pass\n'
 BROKEN = OTHERS + "def test_sum(): assert 2 + 2 == 5\n"
@@ -26,3 +30,16 @@ def test_a_run_counts_once_whatever_its_cases(suite, repo, recorded):
     found = suite("repro", "-n", 1).json
     assert (found["runs"], found["attempts"], found["failures"]) == (1, 1, 1)
     assert len(recorded()) == 5
+
+
+def test_a_failing_case_that_is_now_skipped_is_named(tmp_path):
+    def run(name, source):
+        (tmp_path / "test_a.py").write_text(source)
+        options = ["-p", "nightowl_recorder", f"--nightowl-record={tmp_path / name}"]
+        env = {"PYTHONPATH": str(in_engine.FOLDER), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        subprocess.run([sys.executable, "-B", "-m", "pytest", *options], cwd=tmp_path, env=env)
+        return [attempt(logs={"cases": name})]
+
+    before = run("before.jsonl", BROKEN)
+    after = run("after.jsonl", BROKEN.replace("def test_sum", "@pytest.mark.skip\ndef test_sum"))
+    assert "test_a.py::test_sum failed before" in dropped_tests(before, after, tmp_path)

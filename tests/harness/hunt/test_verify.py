@@ -29,6 +29,7 @@ def test_tells_a_lucky_fix_from_a_real_one(hunt, repo, runs):
 
 
 RANDOM_WORDS = "ValueError: shard $(printf %s $n | tr 0-9 k-t) is lost"
+BUSY_PORT = "OSError: [Errno 98] Address already in use"
 SCENARIOS = {
     "a certain fault, mended": (fails(), PASSES, "fixed", "cannot be ruled out"),
     "a rarer fault": (fails(), fails(30), "not_fixed", "the same fault shows"),
@@ -49,7 +50,20 @@ SCENARIOS = {
     "always broken otherwise": (fails(), fails(100, "KeyError: x"), "inconclusive", "another way"),
     "mended beside another fault": (fails(), fails(30, "KeyError: x"), "fixed", "in another way"),
     "cannot be judged after": (fails(), "exit 125", "inconclusive", "could not be judged"),
-    "infra after": (fails(), fails(40, "OSError: [Errno 98] Address already in use"), "fixed", ""),
+    "infra after": (fails(), fails(40, BUSY_PORT), "inconclusive", "left out could change"),
+    "infra once": (fails(), "((n != 3)) || exit 125", "fixed", "Left out, as not judged: 1 "),
+    "fails more in another way": (
+        fails(50),
+        fails(80, "", "kill -SEGV $$"),
+        "inconclusive",
+        "another way",
+    ),
+    "the test is skipped": (
+        'echo "1 failed, 2 passed in 0.1s"; exit 1',
+        'echo "2 passed, 1 skipped in 0.1s"',
+        "inconclusive",
+        "may no longer run",
+    ),
 }
 
 
@@ -72,6 +86,12 @@ def test_chases_the_recorded_failure_and_not_the_loudest(hunt, repo):
 
     assert (result.json["verdict"], result.json["title"]) == ("fixed", "illegal memory access")
     assert "the recorded failure" in result.json["notes"][0]
+
+
+def test_an_infra_kind_can_be_chased(hunt, repo):
+    ends = repo.line([fails(100, BUSY_PORT), PASSES])
+    found = verify(hunt, repo, *ends, "--signature", "port_in_use").json
+    assert (found["verdict"], found["before"]["failures"]) == ("fixed", 4)
 
 
 def test_a_spent_budget_can_be_raised(hunt, repo, runs):
