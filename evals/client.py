@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from evals.recording import Recorder
 from nightowl_base.errors import InputError
 from nightowl_base.textfile import MIB
 
@@ -52,6 +53,7 @@ class Client:
         self._connecting = threading.Lock()
         self._closed = False
         self.answers = 0  # it rises for as long as the server works
+        self.recorder = Recorder()
 
     def get(self, route: str, shape: type[Shape], timeout: float = 30) -> Shape:
         return decode(route, self.request("GET", route, timeout=timeout), shape)
@@ -94,10 +96,12 @@ class Client:
         content = None if body is None else json.dumps(body).encode()
         try:
             self._connect(connection, timeout)
-            with self._in_flight(connection.sock):
+            recording = self.recorder.sending(method, route, content)
+            with self._in_flight(connection.sock), recording as sent:
                 connection.request(method, self._address.path + route, content, headers)
                 with connection.getresponse() as response:
                     if response.status != 200:
+                        sent.is_settled = response.status < 500
                         raise _refusal(route, response.status, _complaint(response.read(4096)))
                     yield response
                     self.answers += 1
