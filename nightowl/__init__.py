@@ -1,6 +1,18 @@
 """Nightowl's Python API. Each function returns what its command prints with `--json`."""
 
-from nightowl.api import bisect, compare, diagnose, isolate, repro, run, states, traffic, verify
+from nightowl.api import (
+    bisect,
+    compare,
+    diagnose,
+    isolate,
+    replay,
+    repro,
+    run,
+    shrink,
+    states,
+    traffic,
+    verify,
+)
 from nightowl_base.errors import InfraError, InputError
 
 __all__ = [
@@ -10,8 +22,10 @@ __all__ = [
     "compare",
     "diagnose",
     "isolate",
+    "replay",
     "repro",
     "run",
+    "shrink",
     "states",
     "traffic",
     "verify",

@@ -57,7 +57,7 @@ def _traffic(call: calls.TrafficCall) -> object:
     return run_traffic(call).as_json()
 
 
-def _hunt(call: calls.TargetCall) -> object:
+def _hunt(call: calls.HuntCall) -> object:
     from flaky_tracker.home import Home
     from harness.fleet.calls import answer_hunt
     from harness.hunt.answers import answer_as_json
@@ -95,6 +95,8 @@ def _plain(result: object) -> Json:
 run = _function(calls.RunCall, _run)
 traffic = _function(calls.TrafficCall, _traffic)
 repro = _function(calls.ReproCall, _hunt)
+replay = _function(calls.ReplayCall, _hunt)
+shrink = _function(calls.ShrinkCall, _hunt)
 bisect = _function(calls.BisectCall, _hunt)
 verify = _function(calls.VerifyCall, _hunt)
 isolate = _function(calls.IsolateCall, _hunt)

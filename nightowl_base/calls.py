@@ -174,6 +174,36 @@ class IsolateCall(TargetCall):
     fresh: bool = False
 
 
+@dataclass(frozen=True, kw_only=True)
+class TraceCall(HuntCall):
+    url: str | None = None
+    server_args: str = ""
+
+
+@dataclass(frozen=True)
+class ReplayCall(TraceCall):
+    """Play a trace again, with its order and overlap, and say whether a fault shows."""
+
+    COMMAND = "replay"
+    trace: PathLike
+    _: KW_ONLY
+    attempts: int = 1
+
+
+@dataclass(frozen=True)
+class ShrinkCall(TraceCall):
+    """Shrink a failure to a short trace that fails nearly always, and write it as a script."""
+
+    COMMAND = "shrink"
+    attempt: PathLike | None = None  # an id, or a trace's path; None: the latest failure
+    _: KW_ONLY
+    signature: str | None = None
+    switch: Sequence[str] = ()
+    jobs: int | None = None
+    max_runs: int | None = None
+    fresh: bool = False
+
+
 @dataclass(frozen=True)
 class CompareCall(CommitsCall):
     """Run two commits in turn, and compare their accuracy, drift and speed."""

@@ -18,6 +18,7 @@ class Exit(IntEnum):
 _OF_VERDICT = {
     **dict.fromkeys(["passed", "same", "better", "not_reproduced", "fixed"], Exit.PASSED),
     **dict.fromkeys(["culprit", "range", "no_change", "isolated", "not_isolated"], Exit.PASSED),
+    "shrunk": Exit.PASSED,
     **dict.fromkeys(["failed", "worse", "reproduced", "not_fixed"], Exit.FAILED),
     "incomplete": Exit.INCOMPLETE,
     "inconclusive": Exit.INCONCLUSIVE,

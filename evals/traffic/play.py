@@ -148,7 +148,9 @@ class _Player:
                 if request.body.get("stream"):
                     self._read_stream(flight, response, flight.began + patience)
                 else:
-                    self._take(reply, response.read(MAX_ANSWER_BYTES))
+                    # A route such as /sleep answers with nothing.
+                    nothing = b"" if request.route.startswith("/v1/") else b"{}"
+                    self._take(reply, response.read(MAX_ANSWER_BYTES) or nothing)
                 reply.status = 200
         except InputError as too_long:
             reply.status, reply.error = 400, str(too_long)
@@ -158,6 +160,8 @@ class _Player:
             reply.error = str(error).removeprefix(f"{error.title}: ")
         finally:
             flight.ended = self._moved = time.monotonic()
+            is_settled = flight.hung_up or reply.is_refusal or not reply.error
+            self._client.recorder.describe(request, is_settled=is_settled)
             flight.landed.set()
 
     def _read_stream(self, flight: Flight, response: HTTPResponse, deadline: float) -> None:

@@ -35,6 +35,10 @@ def served_models(client: Client) -> list[str]:
     return [model.id for model in _models(client)]
 
 
+def is_vllm(client: Client) -> bool:
+    return any(model.owned_by == OWNER for model in _models(client))
+
+
 def survey(client: Client, chunk_tokens: int) -> Profile:
     """Raises UnansweredProbeError if the server cannot complete the plainest request."""
     witness = Witness(sender(client), Noise())

@@ -19,7 +19,7 @@ MOST_LOGS = 2000
 # A long log keeps this many lines at its start, at its end and on each side of its deciding line.
 KEPT_LINES = 500
 LONGEST_LINE = 2000
-_NOT_FOR_PEOPLE = {"measurement"}
+_NOT_FOR_PEOPLE = {"measurement", "trace"}
 
 Passage = list[tuple[int, str]]  # lines, each with its number
 

@@ -56,6 +56,7 @@ class Execution:
             if request and not job.engine.is_remote:
                 with self._phase("model", None):
                     request = job.check.provide(request, self._prepared.build, self.say)
+                context.evidence.model = request.model
             self._lease_devices()
         context.lease = self._holdings.lease
         context.environment |= context.lease.environment if context.lease else {}

@@ -16,6 +16,7 @@ from harness.attempt.execution import Execution
 from harness.attempt.failure import BREAKDOWNS, Ending, judge
 from harness.attempt.preparation import Prepared
 from harness.attempt.provenance import ci_job, recorded_environment
+from harness.attempt.tracing import keep_trace
 from harness.attempt.worker import Worker
 from harness.checks.context import CheckFailedError, Context, Evidence, NotApplicableError
 from harness.engine.build import commit_of
@@ -65,6 +66,7 @@ def run_attempt(job: Job, worker: Worker, attempt_id: str | None = None) -> Atte
     # The check has ended, so a signal now must not cost its attempt.
     with uninterrupted():
         ending = _wind_up(job, result, worker, context)
+        keep_trace(job, context, result, ending)
         attempt = _record(job, prepared, worker, context, execution.engine, ending, started_at)
         seconds = round(time.monotonic() - started - eviction.waited_seconds, 3)
         attempt = replace(attempt, id=attempt_id, duration_seconds=seconds)

@@ -8,6 +8,7 @@ from harness.checks.load import LoadCheck
 from harness.checks.logprobs import LogprobsCheck
 from harness.checks.platform import PlatformCheck
 from harness.checks.pytest_suite import PytestCheck
+from harness.checks.replay import ReplayCheck
 from harness.checks.sleep_wake import SleepWakeCheck
 from harness.checks.throughput import ThroughputCheck
 from harness.checks.traffic import TrafficCheck
@@ -21,6 +22,7 @@ KINDS: dict[str, type[Check]] = {
     "platform": PlatformCheck,
     "throughput": ThroughputCheck,
     "traffic": TrafficCheck,
+    "replay": ReplayCheck,
     "pytest": PytestCheck,
     "command": CommandCheck,
 }

@@ -18,6 +18,7 @@ from harness.process.log_capture import MAX_LOG_BYTES
 from nightowl_base.textfile import MIB
 
 if TYPE_CHECKING:
+    from evals.traffic.trace_file import TraceFile
     from flaky_tracker.importers.recording import RecordedCase
 
 
@@ -60,6 +61,10 @@ class Evidence:
     cases: Sequence["RecordedCase"] = ()  # each is recorded as an attempt of its own
     engine_written_off: bool = False  # the check broke it on purpose, so its end is no finding
     violations: list[BrokenRule] = field(default_factory=list)
+    # For the attempt's trace.
+    model: str | None = None  # as it was served, which for a made checkpoint is its folder
+    end_token: int | None = None
+    replayed: "TraceFile | None" = None  # it is kept in place of what the client recorded
 
     def measure(self, **metrics: float) -> None:
         # JSON has no infinity and no NaN.

@@ -81,6 +81,7 @@ class TrafficCheck(ModelCheck):
                     f"no rule was judged, since the plainest request was refused: {error}"
                 ) from None
             finally:
+                context.evidence.end_token = session.profile.end_token
                 note_coverage(
                     context.evidence, session, ledger, wants_pressure=self.cache == "small"
                 )

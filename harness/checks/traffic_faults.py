@@ -30,9 +30,12 @@ class ExpectedFault(BaseModel):
     lanes: list[Word] = []  # without any, all of the check's
 
 
+def kind_of(rule: str) -> str:
+    return "unknown" if rule in (ANSWERED, CACHE) else "accuracy"
+
+
 def diagnosis_of(violation: Violation) -> Diagnosis:
-    kind = "unknown" if violation.rule in (ANSWERED, CACHE) else "accuracy"
-    return known_fault(kind, violation.title)
+    return known_fault(kind_of(violation.rule), violation.title)
 
 
 class ViolationLedger:

@@ -8,8 +8,8 @@ import typer
 TargetArgument = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="CHECK | -- COMMAND...",
-        help="A check of the matrix, or any command.",
+        metavar="CHECK | TRACE | -- COMMAND...",
+        help="A check of the matrix, a trace's path, or any command.",
         show_default=False,
     ),
 ]
@@ -74,4 +74,16 @@ BuildFromOption = Annotated[
         "an image's name with {commit} in it.",
         show_default="python",
     ),
+]
+UrlOption = Annotated[
+    str | None,
+    typer.Option(
+        "--url",
+        help="The root of a running server. Its key, if any, goes in NIGHTOWL_API_KEY.",
+        show_default="start one",
+    ),
+]
+ServerArgsOption = Annotated[
+    str,
+    typer.Option("--server-args", metavar="TEXT", help="Server options that replace the trace's."),
 ]

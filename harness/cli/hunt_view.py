@@ -7,11 +7,11 @@ from harness.cli.output import finish, print_json, say
 from harness.fleet.calls import answer_hunt
 from harness.hunt.answers import answer_as_json, answer_lines, exit_of
 from harness.hunt.core.session import Answer
-from nightowl_base.calls import TargetCall, as_path
+from nightowl_base.calls import HuntCall, as_path
 from nightowl_base.streams import tell
 
 
-def hunt_and_conclude(call: TargetCall, *, as_json: bool) -> NoReturn:
+def hunt_and_conclude(call: HuntCall, *, as_json: bool) -> NoReturn:
     conclude(answer_hunt(call), Home.locate(as_path(call.home)), as_json=as_json)
 
 

@@ -27,12 +27,12 @@ class ServerRequest:
 
     def with_vllm_options(self, *words: str) -> "ServerRequest":
         """The request with these options added for vLLM alone, less those that it sets itself."""
-        own = {_name_of(option) for option in _options(self.arguments)}
-        added = [option for option in _options(words) if _name_of(option) not in own]
+        own = {option_name(option) for option in split_options(self.arguments)}
+        added = [option for option in split_options(words) if option_name(option) not in own]
         return replace(
             self,
             arguments=(*self.arguments, *(word for option in added for word in option)),
-            for_vllm=self.for_vllm | {_name_of(option) for option in added},
+            for_vllm=self.for_vllm | {option_name(option) for option in added},
         )
 
     def with_vllm_variables(self, **variables: str) -> "ServerRequest":
@@ -43,8 +43,8 @@ class ServerRequest:
 
     def with_users_arguments(self, own: Sequence[str]) -> "ServerRequest":
         """The same request, in which every option that is not among `own` is for vLLM alone."""
-        names = {_name_of(option) for option in _options(self.arguments)}
-        return replace(self, for_vllm=frozenset(names - set(map(_name_of, _options(own)))))
+        names = {option_name(option) for option in split_options(self.arguments)}
+        return replace(self, for_vllm=frozenset(names - set(map(option_name, split_options(own)))))
 
     def for_engine(self, spec: EngineSpec) -> "ServerRequest":
         """What that engine is asked for."""
@@ -55,12 +55,12 @@ class ServerRequest:
 
     @property
     def users_arguments(self) -> tuple[str, ...]:
-        kept = [o for o in _options(self.arguments) if _name_of(o) not in self.for_vllm]
+        kept = [o for o in split_options(self.arguments) if option_name(o) not in self.for_vllm]
         return tuple(word for option in kept for word in option)
 
     def identity(self) -> tuple[object, ...]:
         """Equal for requests that one server can serve, whatever the order of their options."""
-        by_name = sorted(_options(self.arguments), key=lambda option: option[:1])
+        by_name = sorted(split_options(self.arguments), key=lambda option: option[:1])
         return (self.model, by_name, sorted(self.environment.items()))
 
     def device_count(self) -> int:
@@ -68,7 +68,7 @@ class ServerRequest:
         return math.prod(int(size) for size in sizes if size.isdecimal()) or 1
 
 
-def _options(arguments: Sequence[str]) -> list[list[str]]:
+def split_options(arguments: Sequence[str]) -> list[list[str]]:
     """Each option with the words that follow it."""
     options: list[list[str]] = []
     for argument in arguments:
@@ -78,7 +78,7 @@ def _options(arguments: Sequence[str]) -> list[list[str]]:
     return options
 
 
-def _name_of(option: Sequence[str]) -> str:
+def option_name(option: Sequence[str]) -> str:
     """`--a-b`, for `--a_b=1` and `--no-a-b` too."""
     return option[0].partition("=")[0].replace("_", "-").replace("--no-", "--", 1)
 

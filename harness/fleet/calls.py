@@ -8,9 +8,11 @@ from harness.hunt.core.session import Answer
 from nightowl_base.calls import (
     BisectCall,
     CompareCall,
+    HuntCall,
     IsolateCall,
+    ReplayCall,
     ReproCall,
-    TargetCall,
+    ShrinkCall,
     VerifyCall,
 )
 
@@ -26,7 +28,7 @@ def site_of(on: str) -> Site:
     return SlurmSite()
 
 
-def answer_hunt(call: TargetCall, site: Site | None = None) -> Answer:
+def answer_hunt(call: HuntCall, site: Site | None = None) -> Answer:
     site = site or site_of(getattr(call, "on", "local"))
     match call:
         case ReproCall():
@@ -37,6 +39,10 @@ def answer_hunt(call: TargetCall, site: Site | None = None) -> Answer:
             return calls.answer_verify(call, site)
         case IsolateCall():
             return calls.answer_isolate(call, site)
+        case ReplayCall() | ShrinkCall():
+            from harness.hunt.trace_calls import answer_trace_call
+
+            return answer_trace_call(call)
     raise TypeError(f"{type(call).__name__} is no hunt's call")
 
 

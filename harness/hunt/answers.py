@@ -20,6 +20,8 @@ def exit_of(hunt: Hunt) -> Exit:
     # A repro is inconclusive only when too little could run.
     ran_nothing = hunt.kind == "repro" and hunt.verdict == "inconclusive"
     verdict = "incomplete" if ran_nothing else hunt.verdict or "inconclusive"
+    if hunt.kind == "shrink" and verdict == "not_reproduced":  # there, it answers nothing
+        verdict = "inconclusive"
     return exit_for(verdict, interrupted=hunt.status == "interrupted")
 
 
@@ -47,6 +49,10 @@ def answer_lines(answer: Answer, home: Home) -> Iterator[str]:
     if hunt.kind == "repro":
         yield from _fault_lines(hunt, answer.details["attempts"], home)
     yield from hunt.notes
+    if hunt.trace and hunt.script:
+        yield f"Trace:  {short_path(home.folder / hunt.trace)}"
+        yield f"Server: {hunt.serve}"
+        yield f"Script: python3 {short_path(home.folder / hunt.script)} http://127.0.0.1:8000"
     if hunt.resume:
         yield f"Resume: {hunt.resume}"
     elif hunt.next_step:

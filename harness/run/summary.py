@@ -50,7 +50,9 @@ def _attempt_lines(verdict: Verdict, attempt: Attempt) -> Iterator[str]:
 
 def _own_log(attempt: Attempt) -> str:
     """A gate's evidence is in what the check wrote, and not in the engine's log."""
-    return attempt.logs[min(attempt.logs, key=lambda name: name.startswith("engine"))]
+    return attempt.logs[
+        min(attempt.logs, key=lambda name: (name == "trace", name.startswith("engine")))
+    ]
 
 
 def _violation_lines(broken: BrokenRule) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The target of a hunt: a check of the matrix, or a bare command."""
+"""The target of a hunt: a check of the matrix, a trace, or a bare command."""
 
 import os
 import shlex
@@ -12,6 +12,7 @@ from harness.engine.resolve import with_users_engine
 from harness.hardware.lanes import LaneChoice
 from harness.hunt.core.repository import Repository, head_of
 from harness.hunt.core.startable import obstacle_to
+from harness.hunt.core.traces import is_trace_path, job_of_trace
 from harness.matrix import Matrix, load_matrix, load_matrix_if_any, matrix_path
 from harness.matrix.expand import job_for, lane_of_host
 from harness.matrix.job import Job
@@ -128,8 +129,25 @@ def at_head(job: Job, lane: LaneChoice) -> Target:
     return Target(job, lane, head.branch, [dirty] * head.is_dirty)
 
 
+def trace_target(
+    path: Path, options: TargetOptions, url: str | None = None, server_args: Sequence[str] = ()
+) -> Target:
+    matrix = matrix_if_usable(options.matrix)
+    # With a URL the hardware is the server's, so the lane is a label and is not probed.
+    lane = lane_for(matrix, replace(options, is_elsewhere=options.is_elsewhere or url is not None))
+    job = job_of_trace(path, matrix, lane.name, options.engine, url, server_args)
+    return Target(
+        job if options.name is None else replace(job, name=_given_name(options.name)), lane
+    )
+
+
 def _matrix_target(options: TargetOptions) -> Target:
     assert options.check
+    if (
+        is_trace_path(options.check)
+        and options.check not in matrix_if_usable(options.matrix).checks
+    ):
+        return trace_target(Path(options.check), options)
     if options.matrix is None and not matrix_path(None).exists():
         cause = f'there is no matrix to hold a check "{options.check}"'
         raise InputError(f"{cause}; a command goes after `--`", matrix_path(None))

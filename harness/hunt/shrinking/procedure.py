@@ -1,0 +1,130 @@
+"""The stages of a shrink: raise the rate, drop what is not needed, and measure what is left.
+
+It is one generator of trials, so it runs nothing itself, and resumes by being told the results
+that were recorded.
+"""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from evals.traffic.trace import Request
+from harness.hunt.decide.shrink import Search, Shrinker
+from harness.hunt.decide.shrink_rate import STREAK, surest, tally
+from harness.hunt.ladder import Switch
+from harness.hunt.shrinking.cuts import (
+    Cut,
+    Option,
+    options_in,
+    plain_values,
+    shorter,
+    without_options,
+)
+from harness.hunt.shrinking.trial import Start, Trial
+from harness.hunt.shrinking.ways import first_ways, last_ways, suspects_in, suspicion
+from nightowl_base.counts import Counts
+
+BEFORE, MEASURING = "playing the whole trace", "measuring"
+# So many clean runs rule out a rate of 1 in 10, at 95%.
+RUNS_TO_GIVE_UP = 29
+MEASURING_RUNS = 10
+# A whole trace that is this quick is played a few times, only to say what its rate was.
+_QUICK_SECONDS, _QUICK_RUNS = 10, 3
+
+
+class Procedure:
+    def __init__(
+        self, whole: Trial, switches: Sequence[Switch], width: int, *, can_start: bool = True
+    ) -> None:
+        """Without `can_start`, every run goes to someone else's server."""
+        self.whole = replace(whole, stage=BEFORE)
+        self.result: Trial | None = None
+        self._can_start = can_start
+        self._switches = switches
+        self._width = width
+
+    def run(self) -> Search[Trial, None]:
+        whole, width = self.whole, self._width
+        if max((request.end for request in whole.trace.requests), default=0) <= _QUICK_SECONDS:
+            yield from tally(whole, _QUICK_RUNS, width)
+        ways = first_ways(replace(whole, stage="raising the rate"), self._switches)
+        if raised := (yield from surest(ways, width)):
+            yield from self._shrink(*raised, "fresh")
+        if self.result is None:
+            # A kept engine or a forked one can hide a fault, or bring one about.
+            cold = replace(whole, start="cold")
+            again = [replace(raised[0], start="cold")] if raised else []
+            raised = yield from surest(again, width)
+            raised = raised or (cold, (yield from tally(cold, RUNS_TO_GIVE_UP, width, STREAK)))
+            if raised[1].failures:
+                yield from self._shrink(*raised, "cold")
+        if self.result is not None:
+            measured = replace(self.result, stage=MEASURING)
+            # The script will meet a cold engine, so one run does too.
+            counts = yield from tally(replace(measured, start="cold"), 1, width)
+            counts += yield from tally(measured, MEASURING_RUNS - 1, width)
+            if not counts.failures:
+                yield from tally(measured, RUNS_TO_GIVE_UP - MEASURING_RUNS, width)
+
+    def _shrink(self, trial: Trial, seen: Counts, start: Start) -> Search[Trial, None]:
+        shrinker = Shrinker(seen, self._width)
+        trial = yield from _fewer_requests(shrinker, trial)
+        if len(trial.trace.requests) == 1 and self._can_start:
+            empty = replace(trial.of([]).played(1), start=start)
+            trial = empty if any((yield [empty])) else trial
+        trial = yield from _fewer_options(shrinker, trial)
+        trial = yield from _fewer_tokens(shrinker, trial)
+        if len(trial.trace.requests) > 2:  # some may only have filled a wait that has now gone
+            trial = yield from _fewer_requests(shrinker, trial)
+        trial = replace(trial, start=start, stage="checking on a new engine")
+        checked = yield from surest(last_ways(trial, self._switches), self._width)
+        # What was found on cold starts is no artefact, however rarely it shows.
+        self.result = checked[0] if checked else trial if start == "cold" else None
+
+
+def _fewer_requests(shrinker: Shrinker, trial: Trial) -> Search[Trial, Trial]:
+    trial, requests = replace(trial, stage="dropping requests"), trial.trace.requests
+    weights = suspicion(requests, suspects_in(trial.trace))
+    return trial.of((yield from shrinker.needed(requests, trial.of, weights, at_least_one=True)))
+
+
+def _fewer_options(shrinker: Shrinker, trial: Trial) -> Search[Trial, Trial]:
+    trial, requests = replace(trial, stage="dropping options"), trial.trace.requests
+    options = options_in(requests, plain := plain_values(trial.trace))
+
+    def keeping(kept: list[Option]) -> Trial:
+        dropped = {*options} - {*kept}
+        return trial.of([without_options(request, dropped, plain) for request in requests])
+
+    return keeping((yield from shrinker.needed(options, keeping)))
+
+
+def _fewer_tokens(shrinker: Shrinker, trial: Trial) -> Search[Trial, Trial]:
+    trial = replace(trial, stage="dropping tokens")
+    for place in range(len(trial.trace.requests)):
+        trial, _ = yield from _cut(shrinker, trial, place, "answer", likely=True)
+        # What matters may be in the middle of a prompt, so its two ends take turns.
+        ends: Sequence[Cut] = ("head", "tail")
+        for turn, end in enumerate(itertools.cycle(ends)):
+            trial, steps = yield from _cut(shrinker, trial, place, end, likely=turn == 0)
+            if turn and steps < 2:
+                break
+    return trial
+
+
+def _cut(
+    shrinker: Shrinker, trial: Trial, place: int, cut: Cut, *, likely: bool
+) -> Search[Trial, tuple[Trial, int]]:
+    """Take the first guess that everything can go if that is `likely`, else that nothing can."""
+    chain = shorter(trial.trace.requests[place], cut)
+    prior = [1.0] * len(chain)
+    prior[-1 if likely else 0] = len(chain)
+    at_step = partial(_with_request, trial, place, chain)
+    step = yield from shrinker.furthest(prior, at_step)
+    return at_step(step), step
+
+
+def _with_request(trial: Trial, place: int, chain: list[Request], step: int) -> Trial:
+    requests = trial.trace.requests
+    return trial.of([*requests[:place], chain[step], *requests[place + 1 :]])

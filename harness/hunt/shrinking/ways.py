@@ -1,0 +1,133 @@
+"""Ways to make a fault show more often than it did, cheapest first."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import msgspec
+
+from evals.traffic import dialect
+from evals.traffic.rules import ANSWERED
+from evals.traffic.trace import Request
+from evals.traffic.trace_file import MOST_AT_ONCE, TraceFile
+from harness.engine.dialects import dialect_of
+from harness.engine.launch import option_value
+from harness.hunt.ladder import Switch
+from harness.hunt.shrinking.trial import Trial
+from harness.matrix.job import Job
+
+# Before the suspects: enough to have filled a small cache, and every slot of a usual batch.
+_STRETCH = 32
+# A way is repeated within one start only up to so many requests.
+_MOST_PLAYED = 512
+_SOME_ROUNDS, _MANY_ROUNDS = 8, 32
+_COPIES = 4
+_LEAST_CHUNK_TOKENS = 16
+_BLOCKS_OPTION = "--num-gpu-blocks-override"
+# The suspects together are taken to hold so many times more of the cause than the other requests.
+_SUSPECTS_WEIGHT = 4
+
+
+def suspects_in(trace: TraceFile) -> list[Request]:
+    """The requests beside the fault, the likeliest first."""
+    by_id = {request.id: request for request in trace.requests}
+    named = next((fault.suspects for fault in trace.faults), None) or trace.in_flight[::-1]
+    return [by_id[number] for number in dict.fromkeys(named) if number in by_id]
+
+
+def suspicion(requests: Sequence[Request], suspects: Sequence[Request]) -> list[float]:
+    """Weigh each request: a suspect most, and otherwise a later one up to twice an earlier."""
+    ranks = {request.id: rank for rank, request in enumerate(suspects)}
+    heavy = _SUSPECTS_WEIGHT * max(1, len(requests) / max(1, len(suspects)) - 1)
+    return [
+        (1 + place / len(requests)) * {None: 1, 0: 4 * heavy}.get(ranks.get(request.id), heavy)
+        for place, request in enumerate(requests)
+    ]
+
+
+def first_ways(whole: Trial, switches: Sequence[Switch]) -> list[Trial]:
+    """From the suspects alone to the whole trace, and then under pressure."""
+    suspects, requests = suspects_in(whole.trace), whole.trace.requests
+    if suspects and whole.trace.faults and whole.trace.faults[0].rule not in (None, ANSWERED):
+        # Neither the rules' own questions nor later requests can have spoilt the answer.
+        last = max(suspect.end for suspect in suspects)
+        requests = [request for request in requests if request.id > 0 and request.start < last]
+    ids = {suspect.id for suspect in suspects}
+    first = next((place for place, each in enumerate(requests) if each.id in ids), len(requests))
+    end = max((place + 1 for place, each in enumerate(requests) if each.id in ids), default=first)
+    stretch = replace(whole.of(requests[max(0, first - _STRETCH) : end]), way="its last stretch")
+    alone = replace(whole.of(_at_once([r for r in requests if r.id in ids])), way="its suspects")
+    if not suspects or whole.trace.controls_the_server:
+        alone = stretch = whole
+    ways = [alone, stretch, _repeated(alone, _SOME_ROUNDS), whole.of(requests)]
+    return _distinct([*ways, *_harder(stretch, switches), _repeated(alone, _MANY_ROUNDS)])
+
+
+def last_ways(small: Trial, switches: Sequence[Switch]) -> list[Trial]:
+    """A few requests cost little to repeat, so they always are."""
+    ways = [_repeated(small, _SOME_ROUNDS), _repeated(small, _MANY_ROUNDS)]
+    return _distinct([*ways, *_harder(small, () if small.switch else switches)])
+
+
+def pressure(job: Job) -> list[Switch]:
+    """A smaller cache and smaller chunks, for a vLLM that Nightowl starts."""
+    if not (
+        job.server and job.engine.takes_arguments and dialect_of(job.engine).takes_vllm_options
+    ):
+        return []
+    arguments = job.server.arguments
+    context, block, chunk, blocks = (
+        int(value) if (value := option_value(arguments, name) or "").isdecimal() else None
+        for name in ("--max-model-len", "--block-size", dialect.CHUNK_OPTION, _BLOCKS_OPTION)
+    )
+    small = dialect.pressure_options(job.vendor, context, block)
+    chunk = max(min((chunk or 2**30) // 4, dialect.CHUNK_TOKENS), _LEAST_CHUNK_TOKENS)
+    chunks = [dialect.CHUNK_OPTION, str(chunk), "--max-num-seqs", str(min(chunk, 64))]
+    names = ("--max-model-len", _BLOCKS_OPTION)
+    cache = [word for name in names for word in (name, option_value(small, name) or "")]
+    switches = [Switch("smaller chunks", {}, chunks)]
+    if blocks is None or blocks > int(cache[-1]):
+        switches += [Switch("a smaller cache", {}, cache)]
+        switches += [Switch("a smaller cache and smaller chunks", {}, [*cache, *chunks])]
+    return switches
+
+
+def _harder(trial: Trial, switches: Sequence[Switch]) -> Iterator[Trial]:
+    trial = _repeated(trial, _SOME_ROUNDS)
+    yield trial
+    requests = trial.trace.requests
+    if _may_be_multiplied(trial.trace) and len(requests) * _COPIES <= MOST_AT_ONCE:
+        step = 2 * max((abs(request.id) for request in requests), default=0) + 1
+        copies = [
+            msgspec.structs.replace(request, id=request.id + step * copy)
+            for copy in range(_COPIES)
+            for request in requests
+        ]
+        for crowd, way in ((requests, "all at once"), (copies, f"{_COPIES} of each at once")):
+            more = replace(trial.of(_at_once(crowd)).played(1), way=f"{trial.way}, {way}")
+            yield _repeated(more, _SOME_ROUNDS)
+    for switch in switches:
+        yield replace(trial, switch=switch, way=f"{trial.way}, under {switch.name}")
+
+
+def _repeated(trial: Trial, rounds: int) -> Trial:
+    most = _MOST_PLAYED // max(1, len(trial.trace.requests))
+    rounds = max(trial.trace.rounds, min(rounds, most))
+    return trial.played(rounds) if _may_be_multiplied(trial.trace) else trial
+
+
+def _may_be_multiplied(trace: TraceFile) -> bool:
+    """More work would bring about a time-out by itself, and a server that sleeps takes none."""
+    is_time_out = any(fault.kind == "timeout" for fault in trace.faults)
+    return bool(trace.requests) and not is_time_out and not trace.controls_the_server
+
+
+def _at_once(requests: Sequence[Request]) -> list[Request]:
+    """In their order, but with none waiting for another."""
+    return [msgspec.structs.replace(each, start=0, end=1, delay_seconds=0) for each in requests]
+
+
+def _distinct(ways: Sequence[Trial]) -> list[Trial]:
+    first: dict[str, Trial] = {}
+    for way in ways:
+        first.setdefault(way.key, way)
+    return list(first.values())

@@ -1,0 +1,127 @@
+"""The stages of a shrink, against faults that are plain functions of a trial."""
+
+import random
+
+import pytest
+from msgspec.structs import replace
+
+from evals.traffic.trace_file import TracedFault
+from harness.checks.replay import ReplayCheck
+from harness.hunt.ladder import users_switch
+from harness.hunt.shrinking.procedure import MEASURING, Procedure
+from harness.hunt.shrinking.trial import Trial
+from harness.hunt.shrinking.ways import pressure
+from harness.matrix.job import Job
+from tests.support.traces import in_turn, request, trace, violation
+
+CHECK = ReplayCheck(kind="replay", lanes=["cpu"], trace="trace.json", model="m")
+SWITCHES = [users_switch("SLOW=1"), *pressure(Job("j", CHECK, "cpu", "cpu", None))]
+WORDS = [f"w{n}" for n in range(400)]
+REQUESTS = in_turn(
+    120,
+    r20={"seed": 1, "stream": True, "stream_options": {}, "max_tokens": 900},
+    r118={"prompt": " ".join([*WORDS[:150], "poison", *WORDS[150:]]), "top_k": 5},
+)
+
+
+def shrunk(fails, requests=REQUESTS, *faults, width=1):
+    """The result, the results of its measurement, and every trial."""
+    whole = Trial(trace(requests, *faults, in_flight=[118, 119, 120]))
+    procedure, trials = Procedure(whole, SWITCHES, width), []
+    search, results = procedure.run(), None
+    with pytest.raises(StopIteration):  # noqa: PT012
+        while True:
+            batch = search.send(results)
+            results = [bool(fails(trial)) for trial in batch]
+            trials += zip(batch, results, strict=True)
+    measured = [failed for trial, failed in trials if trial.stage == MEASURING]
+    return procedure.result, measured, [trial for trial, _ in trials]
+
+
+def poisoned(trial):
+    return [each for each in trial.trace.requests if "poison" in each.body["prompt"]]
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_requests_options_and_tokens_go(width):
+    def fails(trial):
+        return poisoned(trial) and any("seed" in each.body for each in trial.trace.requests)
+
+    result, measured, trials = shrunk(fails, width=width)
+    seeded, poison = (each.body for each in result.trace.requests)
+    assert seeded.keys() - poison.keys() == {"seed"}
+    assert poison.keys() == {"prompt", "max_tokens", "temperature"}
+    assert seeded["max_tokens"] == 16
+    assert len(poison["prompt"].split()) <= 4
+    assert measured == [True] * 10
+    assert {trial.start for trial in trials if trial.stage == MEASURING} == {"fresh", "cold"}
+
+
+def test_a_rare_fault_is_raised_by_repeating_it_within_a_start():
+    luck = random.Random(0)
+    result, measured, _ = shrunk(
+        lambda trial: poisoned(trial) and luck.random() > 0.85**trial.trace.rounds
+    )
+    assert len(result.trace.requests) == 1
+    assert sum(measured) >= 7
+
+
+@pytest.mark.parametrize("setting", ["SLOW=1", "--max-num-batched-tokens", "--num-gpu-blocks"])
+def test_a_switch_that_raises_it_is_kept(setting):
+    result, _, _ = shrunk(lambda t: poisoned(t) and t.switch and setting in t.switch.setting)
+    assert setting in result.switch.setting
+    assert len(result.trace.requests) == 1
+
+
+def test_more_concurrency_is_tried():
+    result, _, _ = shrunk(lambda trial: len(poisoned(trial)) >= 3)
+    assert len(result.trace.requests) == 3
+
+
+def test_a_fault_that_never_shows_is_tried_cold_before_it_is_given_up():
+    result, _, trials = shrunk(lambda trial: False)
+    assert result is None
+    assert [(t.start, t.trace.requests) for t in trials[-29:]] == [("cold", REQUESTS)] * 29
+
+
+def test_a_fault_that_forks_hide_is_shrunk_cold():
+    result, measured, _ = shrunk(lambda trial: poisoned(trial) and trial.start == "cold")
+    assert (result.start, len(result.trace.requests), measured) == ("cold", 1, [True] * 10)
+
+
+def test_what_a_kept_engine_lent_to_a_run_is_found_out():
+    def fails(trial):
+        has_both = any(each.id == 117 for each in trial.trace.requests)
+        return poisoned(trial) and (has_both or trial.start == "warm")
+
+    result, measured, _ = shrunk(fails)
+    assert [each.id for each in result.trace.requests] == [117, 118]
+    assert all(measured)
+
+
+@pytest.mark.parametrize("requests", [REQUESTS, []])
+def test_a_fault_may_need_no_request(requests):
+    result, measured, _ = shrunk(lambda trial: True, requests)
+    assert (result.trace.requests, measured) == ([], [True] * 10)
+
+
+def test_a_time_out_is_not_brought_about_by_more_work():
+    slow = TracedFault(signature="", title="", kind="timeout")
+    result, _, _ = shrunk(lambda t: len(t.trace.requests) * t.trace.rounds > 120, REQUESTS, slow)
+    assert result is None
+
+
+def test_a_conversation_loses_its_earlier_turns_and_then_its_words():
+    turns = [{"role": "user", "content": f"{' '.join(WORDS)} end{n}"} for n in range(9)]
+    chat = replace(REQUESTS[0], route="/v1/chat/completions", body={"messages": turns})
+    result, _, _ = shrunk(lambda trial: b"end8" in trial.content, [chat])
+    assert result.trace.requests[0].body == {
+        "messages": [{"role": "user", "content": " w399 end8"}]
+    }
+
+
+def test_a_rule_on_picks_is_never_left_to_the_models_own_defaults():
+    sampled = request(1, temperature=0.7, top_k=5, repetition_penalty=1.3, seed=1)
+    result, _, _ = shrunk(lambda t: b'"top_k":5' in t.content, [sampled], violation("pick: so"))
+    body = result.trace.requests[0].body
+    assert (body["temperature"], body["repetition_penalty"], "seed" in body) == (1, 1, False)
