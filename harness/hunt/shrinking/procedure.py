@@ -70,7 +70,8 @@ class Procedure:
     def _shrink(self, trial: Trial, seen: Counts, start: Start) -> Search[Trial, None]:
         shrinker = Shrinker(seen, self._width)
         trial = yield from _fewer_requests(shrinker, trial)
-        if len(trial.trace.requests) == 1 and self._can_start:
+        broke_a_rule = any(fault.rule for fault in trial.trace.faults)
+        if len(trial.trace.requests) == 1 and self._can_start and not broke_a_rule:
             empty = replace(trial.of([]).played(1), start=start)
             trial = empty if any((yield [empty])) else trial
         trial = yield from _fewer_options(shrinker, trial)
