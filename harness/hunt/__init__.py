@@ -1,1 +1,1 @@
-"""Hunts: spending runs to reproduce, bisect, verify, isolate or compare."""
+"""Hunts: spending runs to reproduce, shrink, bisect, verify, isolate or compare."""
