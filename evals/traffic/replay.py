@@ -1,6 +1,7 @@
 """Play a stored trace, round after round, until a fault shows."""
 
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import msgspec
@@ -18,7 +19,7 @@ from evals.traffic.trace_file import GENERATING, TraceFile
 
 @dataclass
 class Playback:
-    """What the last round that was played came to."""
+    """What the rounds that were played came to."""
 
     rounds: int = 0
     noise: Noise | None = None
@@ -34,10 +35,12 @@ def rules_of(trace: TraceFile) -> list[str]:
     return [rule for rule in CLAIMS if rule in broken or not faults]
 
 
-def replay(trace: TraceFile, client: Client, *, is_unused: bool) -> Playback:
+def replay(
+    trace: TraceFile, client: Client, is_sought: Callable[[Violation], bool], *, is_unused: bool
+) -> Playback:
     """Raises RequestError if the server breaks down. `is_unused`: it has served nothing yet."""
     playback, rules, takes_salt = Playback(), rules_of(trace), is_vllm(client)
-    while playback.rounds < trace.rounds and not playback.violations:
+    while playback.rounds < trace.rounds and not any(map(is_sought, playback.violations)):
         # Prompts that the server still has in its cache would take another path than they did.
         is_salted = takes_salt and (playback.rounds > 0 or not is_unused)
         requests = _salted(trace.requests) if is_salted else trace.requests
@@ -52,7 +55,7 @@ def replay(trace: TraceFile, client: Client, *, is_unused: bool) -> Playback:
                 playback.noise = measure_noise(sender(client), takes_salt)
         except UnansweredProbeError as error:
             _require_alive(fate_of(client))
-            playback.violations = [probe_violation(error, "alive")]
+            playback.violations += [probe_violation(error, "alive")]
             break
         generated = [flight for flight in played.flights if flight.request.route in GENERATING]
         traffic = [flight for flight in generated if flight.request.id > 0]

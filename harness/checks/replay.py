@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from pydantic import Field, TypeAdapter, ValidationError
 
+from evals.traffic.judge import Violation
+from evals.traffic.play import Flight
 from evals.traffic.replay import Playback, replay, rules_of
 from evals.traffic.rules import ANSWERED
 from evals.traffic.session import RoundReport
@@ -68,12 +70,16 @@ class ReplayCheck(ModelCheck):
         if not trace.requests and server is None:
             raise InfraError("the trace has no request, so only a start of the engine can fail")
         is_unused = server is not None and server.first_log.parent == context.log_folder
-        playback = replay(trace, context.client, is_unused=is_unused)
+        recorded = {fault.signature for fault in trace.faults if not fault.is_gate}
+
+        def is_sought(violation: Violation) -> bool:
+            return not recorded or diagnosis_of(violation).signature in recorded
+
+        playback = replay(trace, context.client, is_sought, is_unused=is_unused)
         evidence.measure(requests=len(trace.requests), rounds=playback.rounds)
         if (noise := playback.noise) and noise.tolerance is not None:
             evidence.measure(tolerance=noise.tolerance, alternatives=noise.top)
-        recorded = {fault.signature for fault in trace.faults}
-        again = [each for each in playback.violations if diagnosis_of(each).signature in recorded]
+        again = list(filter(is_sought, playback.violations))
         name, played = f"round {playback.rounds}", Trace(requests=trace.requests)
         ViolationLedger(context, ()).add(RoundReport(name, played, again or playback.violations))
         for broken in evidence.violations:
@@ -87,24 +93,41 @@ class ReplayCheck(ModelCheck):
         return trace
 
     def _passed(self, trace: TraceFile, playback: Playback, context: Context) -> str:
-        """A fix may be to refuse the request. Any other reason to judge nothing is no pass."""
         refused = [flight for flight in playback.refused if flight.request.route in GENERATING]
-        for flight in playback.refused:
-            reply, is_generating = flight.reply, flight in refused
-            is_too_long = "longer than the model's context" in reply.error
-            if (is_too_long and flight.request.id > 0) or (
-                reply.status not in _INVALID and (is_generating or trace.controls_the_server)
-            ):
-                cause = f"HTTP {reply.status}: {reply.error}"
-                raise InfraError(f"the server refused request {flight.request.id} with {cause}")
+        for flight in playback.refused if trace.controls_the_server else refused:
+            if flight.reply.status not in _INVALID:
+                raise InfraError(_refusal_of(flight))
         if refused:
             context.evidence.notes.append(
                 f"The server refused {counted(len(refused), 'request')} as invalid: "
                 f"{refused[0].reply.error}"
             )
-        for rule in sorted({fault.rule or ANSWERED for fault in trace.faults} - playback.judged):
+        broken = {fault.rule for fault in trace.faults if fault.rule and fault.rule != ANSWERED}
+        for rule in sorted(broken - playback.judged):
             context.evidence.not_verified(rule, "the rule applied to no answer")
+        self._require_evidence(broken, playback.judged, refused)
         times = f", played {trace.rounds} times," * (trace.rounds > 1)
-        held = listed([rule for rule in rules_of(trace) if rule in playback.judged], "and", 12)
+        held = listed([rule for rule in rules_of(trace) if rule in playback.judged], "and", 20)
         judged = f"; the rules judged: {held}" if held else ""
         return f"{counted(len(trace.requests), 'request')}{times} showed no fault{judged}"
+
+    def _require_evidence(self, broken: set[str], judged: set[str], refused: list[Flight]) -> None:
+        """A fix may be to refuse the request. Any other reason to judge nothing is no pass."""
+        for flight in refused:
+            if "longer than the model's context" in flight.reply.error and flight.request.id > 0:
+                raise InfraError(_refusal_of(flight))
+        if broken and not broken & judged and not refused:
+            rules = listed(sorted(broken), "or")
+            raise InfraError(f"this server's answers cannot be judged by the rule {rules}")
+
+
+class TrialReplayCheck(ReplayCheck):
+    """Plays what `shrink` has cut. If that leaves nothing to judge, the fault has not shown."""
+
+    def _require_evidence(self, broken: set[str], judged: set[str], refused: list[Flight]) -> None:
+        pass
+
+
+def _refusal_of(flight: Flight) -> str:
+    reply = flight.reply
+    return f"the server refused request {flight.request.id} with HTTP {reply.status}: {reply.error}"

@@ -4,6 +4,8 @@ import shlex
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
+
 from flaky_tracker.home import Home
 from flaky_tracker.records import Attempt
 from harness.hunt.core.asking import options_asked
@@ -25,7 +27,14 @@ def answer_trace_call(call: ReplayCall | ShrinkCall) -> Answer:
 
 def _replay(call: ReplayCall, display: Display) -> Answer:
     target = _tuned(_of_file(Path(call.trace), call), call)
-    return repro(target, Goal(call.attempts), options_asked(call, None, resume=False), display)
+    options = options_asked(call, None, resume=False)
+    answer = repro(target, Goal(call.attempts), options, display)
+    # A pass can rest on a refusal, and a failure has its figures, which only an attempt tells.
+    attempts = options.home.bundle(answer.hunt.id).attempts()
+    told = [attempt.message for attempt in attempts if attempt.outcome == "failed"][:1]
+    told += dict.fromkeys(note for attempt in attempts for note in attempt.notes)
+    hunt = msgspec.structs.replace(answer.hunt, notes=[*answer.hunt.notes, *told])
+    return Answer(hunt, answer.details)
 
 
 def _shrink(call: ShrinkCall, display: Display) -> Answer:

@@ -10,7 +10,7 @@ import msgspec
 
 from evals.traffic.trace_file import read_trace
 from flaky_tracker.home import Home
-from flaky_tracker.records import Attempt
+from flaky_tracker.records import UNKNOWN_COMMIT, Attempt
 from flaky_tracker.store import open_store
 from harness.checks.replay import ReplayCheck, trace_keys
 from harness.engine.plain_options import plain_request
@@ -89,12 +89,14 @@ def shrink_trace(
     options = replace(options, max_runs=options.max_runs or DEFAULT_BUDGET)
     asked = {"wanted": wanted, "switches": [switch.setting for switch in switches]}
     with open_session("shrink", target, options, display, asked) as session:
-        session.prepare(job)
+        commit = session.prepare(job).commit
         session.save(trigger=failure.id if failure else None)
         trials = session.bundle.folder / "trials"
         concluding = partial(conclude, options.home, failure)
+        known = None if commit == UNKNOWN_COMMIT else commit
+        question = ShrinkQuestion(procedure, chase, job, trials, concluding, known)
         try:
-            answer = session.pursue(ShrinkQuestion(procedure, chase, job, trials, concluding))
+            answer = session.pursue(question)
         finally:
             shutil.rmtree(trials, ignore_errors=True)
     if answer.hunt.verdict != "shrunk" or procedure.result is None:

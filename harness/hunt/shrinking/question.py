@@ -9,11 +9,11 @@ from pathlib import Path
 from evals.client import Client, RequestError
 from flaky_tracker.hunts import Hunt
 from flaky_tracker.records import Attempt
-from harness.checks.replay import trace_keys
+from harness.checks.replay import TrialReplayCheck, trace_keys
 from harness.hunt.core.fast_starts import wants_cold_starts
 from harness.hunt.core.session import Answer
 from harness.hunt.shrinking.chase import Chase
-from harness.hunt.shrinking.procedure import Procedure
+from harness.hunt.shrinking.procedure import BEFORE, Procedure
 from harness.hunt.shrinking.trial import Trial
 from harness.matrix.job import Job
 from nightowl_base.errors import InfraError
@@ -32,12 +32,16 @@ class ShrinkQuestion:
         job: Job,
         folder: Path,
         conclude: Callable[[Hunt, "ShrinkQuestion"], Answer],
+        commit: str | None = None,
     ) -> None:
-        """`job` replays some trace on the right server. Trials are written to `folder`."""
+        """`job` replays some trace on the right server. Trials are written to `folder`.
+
+        `commit` is the engine's. Runs of another build, from before a resume, are no evidence.
+        """
         self.procedure, self.chase, self.job = procedure, chase, job
         self.runs: list[tuple[Trial, Attempt, bool]] = []  # and whether each showed the fault
         self.unjudged: list[Attempt] = []
-        self._folder, self._conclude = folder, conclude
+        self._folder, self._conclude, self._commit = folder, conclude, commit
         self._search = procedure.run()
         self._batch: list[Trial] = next(self._search)
         self._waiting: defaultdict[str, deque[tuple[Attempt, bool]]] = defaultdict(deque)
@@ -49,6 +53,8 @@ class ShrinkQuestion:
         return not self._batch
 
     def note(self, attempt: Attempt) -> None:
+        if self._commit not in (None, attempt.commit):
+            return
         if attempt.outcome not in ("passed", "failed"):
             self.unjudged.append(attempt)
             self._streak = None if self._streak is None else self._streak + 1
@@ -79,7 +85,10 @@ class ShrinkQuestion:
         if not path.exists():
             self._folder.mkdir(exist_ok=True)
             write_atomically(path, lacking[0].content)
-        return job_of_trial(self.job, lacking[0], path)
+        job = job_of_trial(self.job, lacking[0], path)
+        if lacking[0].stage == BEFORE:  # a server that cannot judge even the whole trace is named
+            return job
+        return replace(job, check=TrialReplayCheck.model_validate(dict(job.check)))
 
     def status(self) -> str:
         if not self._batch:

@@ -37,6 +37,7 @@ RULE: TrafficRule = RULES[0]
 
 class Endpoint:
     def __init__(self, url: str) -> None:
+        url = url if "://" in url else f"http://{url}"
         self.url, self.model = url.rstrip("/").removesuffix("/v1"), MODEL
         listing = self.send("/v1/models", None)
         models = json.loads(listing.parts[0]).get("data", []) if listing.parts else []

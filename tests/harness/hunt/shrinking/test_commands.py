@@ -16,6 +16,8 @@ CROWDED = [sys.executable, "-IS", crowded_engine.__file__, "--port", "{port}"]
 MISCOUNTS = violation("counts: the usage's completion_tokens is wrong", 5, 4, 6)
 EARLY = violation("counts: an answer is shorter than min_tokens", 5, 4, 6)
 STOPS = {"min_tokens": 3, "logit_bias": {"2": 100}, "return_token_ids": True, "top_k": 4}
+# Without this option the prompt does not fit, and the search must go on all the same.
+STOPS |= {"prompt": [400] * 600, "truncate_prompt_tokens": 9, "truncation_side": "left"}
 
 
 def test_a_crash_under_gsm8k_is_traced_shrunk_and_kept_as_a_check(hunt, tmp_path, recorded):
@@ -65,9 +67,10 @@ def test_a_broken_rule_is_shrunk_across_a_resume(hunt, tmp_path, recorded):
         assert (found.status, answer["verdict"], answer["title"]) == (0, "shrunk", EARLY.title)
         assert answer["before"] == {"requests": 8, "attempts": 3, "failures": 3}
         assert answer["after"] == {"requests": 1, "attempts": 10, "failures": 10, "rounds": 8}
-        assert answer["runs"] == len(recorded()) < 35
+        assert answer["runs"] == len(recorded()) < 45
         body = read_trace(Path(answer["trace"])).requests[0].body
-        assert body.keys() & STOPS.keys() == {"min_tokens", "logit_bias"}
+        assert "top_k" not in body
+        assert (body["min_tokens"], len(body["prompt"])) == (3, 2)
 
         replay = ("replay", answer["trace"], "--url", engine.url, "--json")
         assert hunt(*replay, "-n", 2).json["failures"] == 2
@@ -79,30 +82,35 @@ def test_a_broken_rule_is_shrunk_across_a_resume(hunt, tmp_path, recorded):
 
 
 def test_another_fault_is_not_taken_for_the_recorded_one(hunt, tmp_path):
-    path = write_trace(tmp_path, [request(5, **STOPS)], MISCOUNTS)
+    path = write_trace(tmp_path, [request(5, min_tokens=3, logit_bias={"2": 100})], MISCOUNTS)
     with serving("early-stop") as engine:
+        found = hunt("shrink", path, "--url", engine.url, "--max-runs", 2, "--json").json
+    assert (found["before"]["failures"], found["signature"]) == (0, MISCOUNTS.signature)
+    assert any(f"--signature {EARLY.signature}" in note for note in found["notes"])
+
+
+def test_a_fault_that_never_shows_is_reported_as_that(hunt, tmp_path):
+    path = write_trace(tmp_path, [request(1)], TracedFault(signature="", title="", kind="timeout"))
+    with serving() as engine:
         found = hunt("shrink", path, "--url", engine.url, "--json")
-    assert (found.status, found.json["verdict"], found.json["script"]) == (
-        4,
-        "not_reproduced",
-        None,
-    )
-    assert any(f"--signature {EARLY.signature}" in note for note in found.json["notes"])
+    assert (found.status, found.json["verdict"]) == (4, "not_reproduced")
+    assert (found.json["before"]["attempts"], found.json["script"]) == (32, None)
 
 
 @pytest.mark.parametrize(
-    ("options", "sent", "status"),
+    ("sent", "status", "said"),
     [
-        (["refuses-top_k"], request(1, top_k=1), 0),  # which may be the fix
-        ([], request(1, prompt=[400] * 600), 3),
+        (request(1, top_k=1), 0, "refused 1 request as invalid"),  # which may be the fix
+        (request(1, prompt=[400] * 600), 3, "longer than the model's context"),
+        (request(1), 3, "cannot be judged by the rule score"),
     ],
 )
-def test_a_refusal_passes_only_if_the_request_is_invalid(hunt, tmp_path, options, sent, status):
-    with serving(*options) as engine:
-        assert (
-            hunt("replay", write_trace(tmp_path, [sent], EARLY), "--url", engine.url).status
-            == status
-        )
+def test_a_replay_that_judges_nothing_is_no_pass(hunt, tmp_path, sent, status, said):
+    path = write_trace(tmp_path, [sent], violation("score: so"))
+    with serving("refuses-top_k") as engine:
+        played = hunt("replay", path, "--url", engine.url)
+    assert played.status == status
+    assert said in played.out
 
 
 def test_server_arguments_are_shown_and_only_plain_ones_are_taken(hunt, tmp_path, journal):
