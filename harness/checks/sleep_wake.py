@@ -2,17 +2,19 @@
 
 import time
 from dataclasses import replace
+from http import HTTPStatus
 from typing import Any, ClassVar, Literal
 
 import msgspec
 from pydantic import Field
 
+from evals.client import RequestError
 from evals.completions import complete
 from evals.logprobs import texts
 from evals.logprobs.measure import ScoredText, mean_change, score_texts
 from flaky_tracker.records import Identity
 from harness.checks.base import Inputs, ModelCheck
-from harness.checks.context import Context
+from harness.checks.context import Context, NotApplicableError
 from harness.checks.sleep_memory import kept_weights
 from harness.checks.soundness import DecodeTolerance, require_text, scoring, verify_decoding
 from harness.engine.launch import ServerRequest
@@ -51,6 +53,8 @@ class SleepWakeCheck(ModelCheck):
         return replace(request, environment={**request.environment, "VLLM_SERVER_DEV_MODE": "1"})
 
     def run(self, context: Context) -> str:
+        if not (context.server and context.server.dialect.can_sleep):
+            _require_routes(context)
         generated = self._generate(context, "generate")
         corpus = [*texts.SHORT_TEXTS, *generated]
         before = None
@@ -150,6 +154,15 @@ class SleepWakeCheck(ModelCheck):
             context.evidence.fail(step, "accuracy", "the engine woke with other outputs", detail)
         context.evidence.verified(step, detail)
         return change
+
+
+def _require_routes(context: Context) -> None:
+    try:
+        context.client.request("GET", "/is_sleeping")
+    except RequestError as error:
+        if error.http_status == HTTPStatus.NOT_FOUND:
+            raise NotApplicableError("the engine cannot sleep: it has no /is_sleeping") from None
+        raise
 
 
 def _was_refused(answer: bytes) -> bool:

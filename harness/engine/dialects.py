@@ -14,6 +14,7 @@ _NAMES_VLLM = re.compile(r"(?!-).*vllm[^/]*", re.IGNORECASE)  # in a word's last
 
 class Dialect(Protocol):
     takes_vllm_options: bool  # those that Nightowl adds by itself; a user's own go to any engine
+    can_sleep: bool  # through `/sleep` and `/wake_up`; if not for certain, the server is asked
     process_title: str  # begins the names of the processes that it cannot serve without
 
     def variables(self, vendor: str, host: str, startup_seconds: float) -> dict[str, str]:
@@ -34,6 +35,7 @@ class AnyServer:
     """
 
     takes_vllm_options = False
+    can_sleep = False
     process_title = VLLM.process_title
 
     def variables(self, vendor: str, host: str, startup_seconds: float) -> dict[str, str]:

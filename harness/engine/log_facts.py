@@ -11,15 +11,8 @@ _ATTENTION = re.compile(
     r"Using (?:AttentionBackendEnum\.)?([A-Z][A-Z\d_]+) (?:attention )?backend"
     r"(?:\.| out of potential| \(selected via)"
 )
+_PLATFORMS = {"nvidia": "cuda", "amd": "rocm", "cpu": "cpu"}
 _HEADROOM = re.compile(r"Available KV cache memory: (-?\d+(?:\.\d+)?) GiB")
-
-# Each fact's pattern, for `doctor --source`.
-PATTERNS = {
-    "the method of quantization": _QUANTIZATION,
-    "the quantized kernel": _KERNEL,
-    "the attention back end": _ATTENTION,
-    "the memory left for the cache": _HEADROOM,
-}
 
 
 @dataclass(frozen=True)
@@ -38,3 +31,26 @@ def read_log_facts(path: Path) -> LogFacts:
         attention_backends=tuple(dict.fromkeys(_ATTENTION.findall(log))),
         headroom_gib=min(map(float, _HEADROOM.findall(log)), default=None),
     )
+
+
+@dataclass(frozen=True)
+class LoggedFact:
+    """Where in vLLM's source the line of a fact is looked for."""
+
+    name: str
+    pattern: re.Pattern[str]
+    example: str  # of what is filled into the line
+    file: str = "vllm/"
+
+    def is_told_by(self, line: str) -> bool:
+        # That form is for a back end that nobody asked for.
+        return bool(self.pattern.search(line)) and "out of potential" not in line
+
+
+QUANTIZATION = LoggedFact("the method of quantization", _QUANTIZATION, "quantization=awq")
+HEADROOM = LoggedFact("the memory left for the cache", _HEADROOM, "0.55")
+
+
+def attention_on(vendor: str) -> LoggedFact:
+    file = f"vllm/platforms/{_PLATFORMS[vendor]}.py"
+    return LoggedFact("the attention back end", _ATTENTION, "TRITON_ATTN", file)

@@ -21,6 +21,16 @@ FIXED_CACHE_OPTIONS = (
     *("--no-enable-extensible-kv-cache", "--kv-cache-memory-bytes", "--num-gpu-blocks-override"),
     *("--kv-transfer-config", "--enable-elastic-ep"),
 )
+# What Nightowl asks a server for, which `doctor --source` looks for in vLLM's source.
+ROUTES = (
+    *("/health", "/version", "/metrics", "/tokenize", "/detokenize"),
+    *("/v1/models", "/v1/completions", "/v1/chat/completions"),
+    *("/sleep", "/is_sleeping", "/wake_up", "/collective_rpc", "/reset_prefix_cache"),
+)
+METRICS = (
+    *("vllm:prefix_cache_hits", "vllm:num_preemptions"),
+    *("vllm:spec_decode_num_drafts", "vllm:spec_decode_num_accepted_tokens"),
+)
 _FEW_CORES = 4  # at or below this, a core reserved for the front end costs too much
 
 
@@ -51,6 +61,7 @@ _ALL_REDUCE = EngineSwitch(
 
 class VllmDialect:
     takes_vllm_options = True
+    can_sleep = True
     # vLLM titles its engine cores and workers; compilers and trackers come and go untitled.
     process_title = "VLLM::"
 

@@ -12,6 +12,7 @@ from flaky_tracker.home import Home
 from flaky_tracker.records import new_attempt_id, now
 from flaky_tracker.store import Store, open_store
 from harness.attempt.provenance import ci_job, inherited_environment
+from harness.engine.vllm_source import is_vllm_source
 from harness.fleet.build_plan import (
     EARLIER,
     HISTORY,
@@ -22,13 +23,14 @@ from harness.fleet.build_plan import (
     Planned,
     save_plan,
 )
-from harness.fleet.commits import Resolved, engine_repository, find_commit, resolve
+from harness.fleet.commits import Resolved, engine_repository, engine_source, find_commit, resolve
 from harness.fleet.history import fetch_history
 from harness.fleet.hunt_inputs import read_inputs
 from harness.fleet.published import lookups_for, unpublished
 from harness.fleet.shards import nightly_jobs, shard_counts, split
 from harness.matrix import Matrix
-from nightowl_base.errors import InfraError
+from harness.matrix.source_check import check_source, vllm_jobs
+from nightowl_base.errors import InfraError, InputError
 
 # Enough for one slow night not to move the median, and few enough to follow a lasting change.
 _DURATIONS = 9
@@ -55,7 +57,7 @@ def plan_night(
                 [Planned(new_attempt_id(), job.name, job.repeat) for job in shard]
                 for shard in split(jobs, count, seconds)
             ]
-    plan = _begin(matrix, run_id, resolved, shards)
+    plan = _begin(matrix, run_id, resolved, shards, warnings=_mismatches(matrix, resolved.commit))
     due = [
         Due(id=planned.id, check=planned.check, lane=lane, commit=plan.commit)
         for lane, of_lane in shards.items()
@@ -109,6 +111,18 @@ def _begin(
     plan = replace(plan, unpublished=unpublished(plan.commit, lookups))
     save_plan(plan)
     return plan
+
+
+def _mismatches(matrix: Matrix, commit: str) -> list[str]:
+    """What `doctor --source` finds. They are warnings: the night runs, and shows what they cost."""
+    if not vllm_jobs(matrix):
+        return []
+    try:
+        folder = engine_source(matrix.settings.ci, commit)
+        found = check_source(matrix, folder).mismatches if is_vllm_source(folder) else []
+    except (InfraError, InputError, OSError) as error:
+        return [f"The matrix could not be held against the commit's source: {error}"]
+    return [f"At this commit, {mismatch}" for mismatch in found]
 
 
 def _durations(store: Store, lane: str, checks: Collection[str]) -> dict[str, float]:

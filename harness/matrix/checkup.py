@@ -17,6 +17,7 @@ from harness.hardware.host import GIB, Device, Platform
 from harness.hardware.lanes import LaneHardware, cpu_lane, match_lane, name_words, own_lane
 from harness.hardware.probes.base import Gpu
 from harness.hardware.survey import HardwareSurvey, ProbeResult, take_survey
+from harness.matrix.source_check import SourceCheckup
 from nightowl_base.errors import InputError
 
 _BRANDS = {"nvidia", "amd", "tesla", "geforce", "instinct", "radeon"}
@@ -51,6 +52,7 @@ class Checkup:
     warnings: list[str]
     # A line for the matrix's `lanes`, if a GPU matches none.
     lane_to_add: str | None
+    source: SourceCheckup | None = None
 
 
 def examine(lanes: Mapping[str, LaneHardware], engine: str | None) -> Checkup:

@@ -3,6 +3,7 @@ import pytest
 from harness.checks.sleep_memory import kept_weights
 from tests.support.attempts import attempt_of, steps_of
 from tests.support.engines import model_check
+from tests.support.files import serving_files
 
 WAKES = {
     1: ["/wake_up"],
@@ -65,3 +66,11 @@ def test_the_log_shows_weights_that_stayed(freed, held, is_kept):
         f"INFO Sleep mode freed {freed} GiB memory, 6 GiB memory is still in use."
     )
     assert bool(kept_weights(log, held)) == is_kept
+
+
+def test_an_engine_that_cannot_sleep_is_skipped(nightowl, tmp_path):
+    (tmp_path / "health").touch()
+    with serving_files(tmp_path) as (url, _):
+        check = {"kind": "sleep_wake", "model": "m", "engine": {"kind": "url", "url": url}}
+        attempt, _ = attempt_of(nightowl, check)
+    assert (attempt.outcome, "cannot sleep" in attempt.message) == ("skipped", True)

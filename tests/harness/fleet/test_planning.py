@@ -140,6 +140,12 @@ def test_root_in_a_container_can_read_the_agents_checkout(fleet):
     git(Path.cwd(), "status")
 
 
+def test_the_plan_warns_where_the_matrix_does_not_fit_the_commit(fleet):
+    fleet.merge({"vllm/envs.py": "", "tests/test_new.py": ""})
+    plan = night(fleet.configure({"kernel": {"kind": "pytest", "tests": ["tests/test_old.py"]}}))
+    assert "At this commit, there is no test tests/test_old.py (kernel)" in plan.warnings
+
+
 def test_an_engine_that_cannot_be_cloned_is_infra(fleet):
     with pytest.raises(InfraError, match="git failed"):
         night(fleet.configure({"a": PASSES}, repo=str(fleet.folder / "gone")))
