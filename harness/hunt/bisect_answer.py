@@ -152,7 +152,9 @@ def _notes(hunt: Hunt, bisection: Bisection, ruling: Ruling) -> list[str]:
     notes = [describe_second_rise(ruling.second_rise)] if ruling.second_rise else []
     if ruling.in_rounds and standing.conclusion:
         suspect, controls = map(failed_of, ruling.in_rounds)
-        notes.append(f"Run in turns with the commit before it, {suspect}; before it, {controls}.")
+        notes.append(
+            f"While it took turns with its parent: with it, {suspect}; without it, {controls}."
+        )
     notes += [lead.sentence()] if lead.example or lead.wanted else []
     notes += describe_unjudged(evidence.unjudged(evidence.attempts))
     others = [found for arm in evidence.attempts for found in evidence.other_failures(arm, lead)]

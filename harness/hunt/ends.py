@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from flaky_tracker.records import Attempt
+from flaky_tracker.records import FAILURE_KINDS, Attempt
 from harness.hunt.bisection import Standing
 from harness.hunt.decide.contrast import chance_of_excess
 from harness.hunt.decide.graph import CommitGraph
 from harness.hunt.decide.left_out import weigh_clustering
 from harness.hunt.decide.rounds import Pairing
-from harness.hunt.evidence import HuntEvidence, is_mute
+from harness.hunt.evidence import ANY, HuntEvidence, Lead, is_mute
 from harness.hunt.history import recorded_fault
 from harness.hunt.rounds import RoundLog
 from harness.hunt.ruling import Ruling
@@ -62,13 +62,15 @@ class Ends:
                 return Ruling(undecided, wanted=good)
         is_runnable = bad not in standing.unjudgeable
         is_hidden = is_runnable and standing.belief.no_change > 0.5
-        if (is_cleared or is_hidden) and self._is_unseen():
+        if (is_cleared or is_hidden) and self._is_unseen(standing.lead):
             is_due = is_runnable and len(self.evidence.attempts[bad]) < _MOST_RUNS_UNSEEN
             if is_cleared or not any(counts.failures for counts in standing.own.values()):
                 return Ruling(standing, "unseen", wanted=bad if is_due else None)
         return self._against_no_change(standing) if is_cleared else None
 
-    def _is_unseen(self) -> bool:
+    def _is_unseen(self, lead: Lead) -> bool:
+        if lead.wanted not in (None, ANY, *FAILURE_KINDS):  # a signature comes from a record too
+            return lead.example is None
         return bool(self.recorded) and not self.evidence.has_shown(recorded_fault(self.recorded))
 
     def _fail_alike(self, standing: Standing) -> Ruling | None:

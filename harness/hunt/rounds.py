@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from flaky_tracker.records import Attempt
@@ -25,8 +26,9 @@ class RoundLog:
     def note(self, attempt: Attempt) -> None:
         if tag := attempt.environment.get(ROUND_VARIABLE):
             self._attempts.setdefault(tag, []).append(attempt)
-            self._unfinished[tag] = None
-            if len(self._attempts[tag]) >= len(_order(tag)):
+            if (lacking := len(_order(tag)) - len(self._attempts[tag])) > 0:
+                self._unfinished[tag] = None
+            elif not lacking:
                 del self._unfinished[tag]
                 self._finished[_pairing(tag)].append(tag)
 
@@ -38,7 +40,8 @@ class RoundLog:
             begun = [attempt.commit for attempt in self._attempts.get(tag, ())]
             rest = _order(tag)
             for commit in begun + [run.commit for run in pending if run.round == tag]:
-                rest.remove(commit)
+                with suppress(ValueError):  # attempts that were set aside may share the tag
+                    rest.remove(commit)
             if rest and not any(commit in unbuildable for commit in rest):
                 return PlannedRun(rest[0], tag)
         return None

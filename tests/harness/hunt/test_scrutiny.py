@@ -56,6 +56,7 @@ CASES = {
         {"recorded": CRASH, "budget": 200},
         "unseen",
     ),
+    "so does a signature": (lambda c, n, x: None, {"wanted": "0123abcd"}, "unseen"),
     "every third run fails": (lambda c, n, x: n % 3 == 0 and CRASH, {}, "no_change"),
     "an old fault shows first": (
         lambda c, n, x: OLD if n % 2 == 0 else c >= 5 and x < 0.7 and CRASH,
