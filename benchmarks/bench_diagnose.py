@@ -1,6 +1,6 @@
 """Time `nightowl diagnose` against `grep -c -F` on a 1 GB log with the fault in its last lines.
 
-Then check that awkward logs take bounded memory, and time in proportion to their size.
+Then check that awkward logs take bounded memory, and no more than time in proportion to their size.
 """
 
 import argparse
@@ -39,6 +39,7 @@ ALARMING = (
 AWKWARD = {
     "a warning on every line": ALARMING[0].encode(),
     "an exception on every line": b"ValueError: the request failed\n",
+    "a complaint on every line": b"main: failed to reach a worker\n",
     "one endless line of alarms": b"error timed out failed " * 2,
 }
 

@@ -18,7 +18,7 @@ CRASH_KINDS = frozenset({"illegal_memory_access", "device_assert", "segfault", "
 ALARM_PHRASES = (
     "error", "exception", "fatal", "critical", "failed", "failure:", "timeout:", "panic",
     "what():", "assert ", "exceeded:", "notfound:", "cannot ", "unable to", "could not", "mismatch",
-    "not found", "not supported", "unsupported",
+    "not found", "not supported", "unsupported", "not the same", "not match", "failure",
 )  # fmt: skip
 
 _EXCERPT_BEFORE, _EXCERPT_AFTER, _EXCERPT_WIDTH = 5, 2, 240
@@ -47,10 +47,13 @@ ERROR_LINE = re.compile(
     r"|.*Assertion .* failed|make(?:\[\d+\])?: \*\*\*|=+ .*\b[1-9]\d* (?:failed|errors?)\b"
     r"|.*terminated with exception: |(?-i:FAILED\b|\W*Error: )"
 )
-_MID_LINE = re.compile(r"(?<![\w.])(?:[a-z_]\w*\.)*[A-Z]\w+(?:Error|Exception)(?:: \S|\(['\"])")
+_MID_LINE = re.compile(
+    r"(?<![\w.])(?:[a-z_]\w*\.)*[A-Z]\w+(?:Error|Exception)(?:: \S|\(['\"])"
+    r"|terminate called after throwing"
+)
 _COMPLAINT = re.compile(
     r"(?i)\b(?:failed|failure|error|fatal|cannot|unable to|could not|mismatch\w*|unsupported"
-    r"|not (?:found|supported))\b(?![=_.-]\w)"
+    r"|not (?:found|supported|the same|match\w*))\b(?![=_.-]\w)"
 )
 _OWN_POLL = re.compile(r'"GET /(?:health|metrics|version) HTTP/')
 EXPECTATION = re.compile(
@@ -76,7 +79,7 @@ class LogFinding:
     sighting: RuleMatch
     number: int  # of the line
     chain: int  # shared by the exceptions that were raised while handling one another
-    wraps: bool = False  # it was raised `from` the exception above
+    wraps: bool = False  # it was raised `from` the exception above, or in cleaning up after it
 
     @property
     def kind(self) -> str:

@@ -5,12 +5,15 @@ import re
 from msgspec.structs import replace
 
 from flaky_tracker.diagnosis.findings import SUMS_UP, UNKNOWN_ERROR, LogFinding, describe
-from flaky_tracker.diagnosis.lines import parse_line
 from flaky_tracker.diagnosis.rule import Weight
 from flaky_tracker.diagnosis.sequel import stopped_at
 from flaky_tracker.diagnosis.signatures import normalise, shorten, sign
 from flaky_tracker.diagnosis.stacks import raising_frame
-from flaky_tracker.diagnosis.wrong_output import is_wrong_output, summed_up_test
+from flaky_tracker.diagnosis.wrong_output import (
+    is_wrong_output,
+    speaks_of_wrong_output,
+    summed_up_test,
+)
 from flaky_tracker.records import Diagnosis
 
 # Python and torch say these of any code, so they name nothing of the fault.
@@ -24,8 +27,6 @@ _STOCK_MESSAGE = re.compile(
 # What an assertion says by itself: the values, and not what was asserted of them.
 _ONLY_VALUES = re.compile(r"assert |AssertionError: .* (?:[!=]=|is not|not (?:found|\w+ than)) ")
 _FATAL_SIGNAL = re.compile(r"Fatal Python error: (Aborted|Bus error|Illegal instr\w+|Floating.*)")
-_FROM_NATIVE_CODE = re.compile(r"\S+\.(?:c|cc|cpp|cu|cuh|h|m):\d+: (?!warning|note)\w")
-_BACKTRACE_LINES = 120
 
 
 def identify(
@@ -33,14 +34,14 @@ def identify(
 ) -> Diagnosis:
     found = describe(cause, kernel)
     signal = _FATAL_SIGNAL.search(cause.line.text)
-    if cause.rule.weight is Weight.CONSEQUENCE and (said := _said_before_aborting(cause)):
-        return replace(describe(said, None), kind="exception")
     if crash_site and (cause.kind == "segfault" or signal):
         crash = signal[1].lower() if signal and cause.kind != "segfault" else found.title
         return _retitled(found, "segfault", f"{crash} in {crash_site}", symptom=False)
     if cause.kind != "unknown" or cause.rule.weight is Weight.CONSEQUENCE:
         return found
     if cause.rule is UNKNOWN_ERROR:
+        if speaks_of_wrong_output(found.title) and not engine_died:
+            return _retitled(found, "accuracy", found.title, symptom=True)
         is_cause = not SUMS_UP.search(found.title) and stopped_at(cause.sighting)
         return replace(found, kind="exception") if is_cause else replace(found, symptom=True)
     return _of_exception(cause, found, engine_died)
@@ -63,17 +64,6 @@ def _of_exception(cause: LogFinding, found: Diagnosis, engine_died: bool) -> Dia
         return _retitled(found, "exception", title, symptom=is_vague)
     is_cut_short = (cause.line.summary and title.endswith("...")) or title.endswith(("(`", "("))
     return replace(found, kind="exception", symptom=found.symptom or is_cut_short)
-
-
-def _said_before_aborting(death: LogFinding) -> LogFinding | None:
-    """ggml aborts with a message of any wording, and a debugger's backtrace may follow it."""
-    if "abort" not in death.line.text.lower():
-        return None
-    for above in death.sighting.preceding(_BACKTRACE_LINES):
-        line = parse_line(above.raw)
-        if _FROM_NATIVE_CODE.match(line.text):
-            return LogFinding(UNKNOWN_ERROR, line, above, above.line_number, death.chain)
-    return None
 
 
 def _retitled(found: Diagnosis, kind: str, title: str, *, symptom: bool) -> Diagnosis:

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import count
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from flaky_tracker.diagnosis.findings import ALARMING, UNKNOWN_ERROR, LogFinding, describe
 from flaky_tracker.diagnosis.lines import Level, parse_line
+from flaky_tracker.diagnosis.pace import Pace
 from flaky_tracker.diagnosis.reading import BLOCK_BYTES, DamagedLogError
 from flaky_tracker.diagnosis.scanning import RuleMatch, Window, sightings
 from flaky_tracker.diagnosis.signatures import normalise_as_released
@@ -18,8 +18,6 @@ from flaky_tracker.diagnosis.surroundings import ProgramEnd
 from flaky_tracker.diagnosis.table import RuleTable
 from flaky_tracker.records import Diagnosis
 
-# How many lines are parsed before a flood of errors is skimmed: a second's work, and 3 s a GB.
-_LINES_AT_FIRST, _LINES_PER_BLOCK = 10_000, 8
 _TAIL_LINES, _TAIL_CHARACTERS = 40, 16 * 1024
 _NO_MESSAGE = re.compile(r'\s*(?:at |File "|Traceback \(|[\W_]*$)|\S+:\d+: (?:in )?\w+$')
 _COMPLAINT = re.compile(r"(?i)expected|assert|mismatch|cannot|could not|not found|denied")
@@ -61,14 +59,11 @@ def diagnose_blocks(
     in_a_hurry: Callable[[], bool] = lambda: False,
 ) -> Diagnosis | None:
     story = Story(table, known_error=known_error)
-    allowances = count(_LINES_AT_FIRST, _LINES_PER_BLOCK)
-
-    def skims() -> bool:
-        return story.lines_parsed > next(allowances) or in_a_hurry()
-
+    pace = Pace(lambda: story.lines_parsed, in_a_hurry)
     try:
-        for sighting in sightings(blocks, table.matcher, skims):
-            story.read(sighting)
+        for sighting in sightings(blocks, table.matcher, pace.skims_next_window):
+            if not pace.passes_over(sighting):
+                story.read(sighting)
     except DamagedLogError:
         # A killed job leaves half a file. A fault in it stands; the lack of one proves nothing.
         if story.diagnosis() is None:

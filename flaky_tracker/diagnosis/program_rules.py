@@ -31,6 +31,8 @@ PROGRAM_RULES = (
          ("double free", "free(): ", "malloc(): ", "realloc(): ", "munmap_chunk(): ",
           "corrupted size vs", "corrupted double-linked", "stack smashing detected",
           "pointer being freed was not"), symptom=True),
+    Rule("segfault", "segmentation fault", ("Segmentation fault",),
+         r"(?i)(?:signal|zsh):? (?:11\W+)?segmentation fault", symptom=True),
     Rule("segfault", "{sanitizer}: {error}", ("Sanitizer: ",),
          r"ERROR: (?P<sanitizer>AddressSanitizer): (?P<error>[\w-]+)", symptom=True),
     Rule("exception", None,
@@ -40,8 +42,12 @@ PROGRAM_RULES = (
          r"|Check failed: |thread .* panicked at|^LLVM ERROR: |uncaught exception of type"
          r"|\.(?:c|cc|cpp|cu|cuh|m):\d+: fatal error$|UNREACHABLE executed|^panic: ",
          unless=_RAISED + r"|error: static"),
+    Rule("exception", None, (": Failure",), r"\.(?:cc|cpp|cu):\d+: Failure$",  # gtest's
+         weight=Weight.ERROR_LINE, symptom=True),
 )
 
+# ggml aborts with a message of any wording, so this one is known by what follows it.
+LAST_NATIVE_WORDS = Rule("exception", None, (), later=True)
 # SGLang's, like vLLM's, stand above the traceback of their cause.
 SCHEDULER_DEATH = Rule(
     "unknown", "the engine died without stating a cause",
@@ -57,9 +63,11 @@ WRAPPERS = (
          weight=Weight.CONSEQUENCE, symptom=True),
     Rule("unknown", None,
          ("Aborted", "Abort trap", "Illegal instruction", "Bus error", "Floating point exception",
-          "terminate called", "MPI_ABORT was invoked", "exited on signal"),
+          "terminate called", "MPI_ABORT was invoked", "exited on signal",
+          "Received cancellation signal", "The operation was canceled"),
          r"(?:^|\d +|zsh: )(?i:Aborted|Abort trap|Illegal instruction|Bus error"
          r"|Floating point exception)(?:$|: \d|  )|terminate called (?:without|recursively)"
-         r"|MPI_ABORT was|exited on signal", weight=Weight.CONSEQUENCE, symptom=True),
+         r"|MPI_ABORT was|exited on signal|cancellation signal|was canceled",
+         weight=Weight.CONSEQUENCE, symptom=True),
 )
 # fmt: on

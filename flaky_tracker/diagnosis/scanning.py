@@ -1,33 +1,48 @@
 """Find the few lines worth reading, in one pass of a multi-pattern matcher."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from operator import itemgetter
 
 import hyperscan
 
+from flaky_tracker.diagnosis.lines import plainly_harmless
 from flaky_tracker.diagnosis.reading import DamagedLogError
+from flaky_tracker.diagnosis.sieve import Sieve
 
 LONGEST_PHRASE = 200
 # Bytes kept on each side of a match: a dozen long traceback lines, or the start of a config dump.
 _CONTEXT = 16 * 1024
 # A longer line is read in pieces, so that the work per match is bounded.
 _LONGEST_PIECE = 2048
+# A sieve takes about as long to make as these take to scan.
+_WINDOWS_WITHOUT_SIEVE = 32
 
 
 class Matcher:
     """Finds phrases, in any letter case, and says which of the given lists each came from."""
 
-    def __init__(self, phrase_lists: Sequence[Iterable[str]]) -> None:
+    def __init__(
+        self, phrase_lists: Sequence[Iterable[str]], in_quiet_lines: Collection[int] | None = None
+    ) -> None:
+        """Only the lists with the indexes `in_quiet_lines` matter in a plainly harmless line."""
         owners: dict[bytes, set[int]] = {}
         for index, phrases in enumerate(phrase_lists):
             for phrase in phrases:
                 owners.setdefault(phrase.encode().lower(), set()).add(index)
         self._owners = [frozenset(indexes) for indexes in owners.values()]
         self._phrases = list(owners)
+        self._in_quiet_lines = [
+            phrase
+            for phrase, indexes in owners.items()
+            if in_quiet_lines is None or not indexes.isdisjoint(in_quiet_lines)
+        ]
         self._databases: dict[bool, hyperscan.Database] = {}
         self._of_thread = threading.local()
+
+    def sieve(self, sample: bytes) -> Sieve:
+        return Sieve(self._phrases, self._in_quiet_lines, sample)
 
     def _prepared(self, once_each: bool) -> tuple[hyperscan.Database, hyperscan.Scratch]:
         if once_each not in self._databases:
@@ -63,6 +78,7 @@ class Window:
         self.content = content
         self.start = start
         self.end = end
+        self.glances = 0  # at the lines around its matches
         self._counted = (start, first_line)
 
     def line_at(self, position: int) -> int:
@@ -113,6 +129,7 @@ class RuleMatch:
             if end < 0:
                 return
             previous = content.rfind(b"\n", floor, end)
+            self.window.glances += 1
             yield RuleMatch(self.window, max(previous + 1, floor), end)
             end = previous
 
@@ -123,6 +140,7 @@ class RuleMatch:
         start = content.find(b"\n", self.end, ceiling) + 1
         while 0 < start < ceiling:
             end = content.find(b"\n", start, ceiling)
+            self.window.glances += 1
             yield RuleMatch(self.window, start, ceiling if end < 0 else end)
             start = end + 1
 
@@ -134,11 +152,17 @@ def sightings(
     blocks: Iterable[bytes], matcher: Matcher, skims: Callable[[], bool] = lambda: False
 ) -> Iterator[RuleMatch]:
     """`skims` is asked before each window but the last: may each phrase be reported just once?"""
-    for window in _windows(blocks):
+    sieve = None
+    for number, window in enumerate(_windows(blocks)):
         once_each = window.end < len(window.content) and skims()
         content, start, end, matched = window.content, 0, window.start, frozenset[int]()
         offset = max(0, window.start - LONGEST_PHRASE)
-        for match_end, indexes in matcher.find(memoryview(content)[offset : window.end], once_each):
+        if number < _WINDOWS_WITHOUT_SIEVE or once_each:
+            matches = matcher.find(memoryview(content)[offset : window.end], once_each)
+        else:
+            sieve = sieve or matcher.sieve(content)
+            matches = _sifted_matches(window, offset, sieve, matcher)
+        for match_end, indexes in matches:
             position = offset + match_end - 1
             if position < end:
                 if matched:  # else the previous window has reported it
@@ -152,6 +176,28 @@ def sightings(
             yield RuleMatch(window, start, end, matched)
 
 
+def _sifted_matches(
+    window: Window, offset: int, sieve: Sieve, matcher: Matcher
+) -> list[tuple[int, frozenset[int]]]:
+    """What `matcher.find` gives from `offset` on, less what does not matter in harmless lines."""
+    content, view = window.content, memoryview(window.content)[offset : window.end]
+    matches: list[tuple[int, frozenset[int]]] = []
+    searched = harmless = 0  # up to here, counted from the offset
+    for place, matters_anywhere in sieve.find(view):
+        if place <= searched or (place <= harmless and not matters_anywhere):
+            continue
+        start, end = _line_around(content, offset + place - 1)
+        if not matters_anywhere and plainly_harmless(content[start:end]):
+            harmless = end - offset
+            continue
+        # A long line is searched in pieces, which a phrase may straddle.
+        first = max(0, start - offset, searched - LONGEST_PHRASE)
+        found = matcher.find(view[first : end - offset])
+        matches += ((first + at, lists) for at, lists in found if first + at > searched)
+        searched = end - offset - (LONGEST_PHRASE if end - start >= _LONGEST_PIECE else 0)
+    return sorted(matches, key=itemgetter(0))
+
+
 def _line_around(content: bytes, position: int) -> tuple[int, int]:
     floor = position - _CONTEXT if position > _CONTEXT else 0
     start = content.rfind(b"\n", floor, position) + 1 or floor
@@ -162,12 +208,16 @@ def _line_around(content: bytes, position: int) -> tuple[int, int]:
     return content.rfind(b"\r", start, position) + 1 or start, end if redrawn < 0 else redrawn
 
 
+def _line_ends(text: bytes) -> int:
+    """Three times as fast as `count`, which compares byte by byte."""
+    return len(text) - len(text.replace(b"\n", b""))
+
+
 def _windows(blocks: Iterable[bytes]) -> Iterator[Window]:
     content, start, line, line_ends = b"", 0, 1, 0
     try:
         for block in blocks:
-            # Three times as fast as `count`, which compares byte by byte.
-            line_ends += len(block) - len(block.replace(b"\n", b""))
+            line_ends += _line_ends(block)
             # A browser's copy has no-break spaces; looking for one byte first is much faster.
             content += block.replace(b"\xc2\xa0", b" ") if b"\xc2" in block else block
             limit = len(content) - _CONTEXT
@@ -175,7 +225,7 @@ def _windows(blocks: Iterable[bytes]) -> Iterator[Window]:
                 continue
             end = content.rfind(b"\n", limit - _CONTEXT, limit) + 1 or limit
             yield Window(content, start, end, line)
-            line = 1 + line_ends - content.count(b"\n", end)
+            line = 1 + line_ends - _line_ends(content[end:])
             content, start = content[max(0, end - _CONTEXT) :], min(end, _CONTEXT)
     except DamagedLogError:
         yield Window(content, start, len(content), line)

@@ -6,7 +6,7 @@ from itertools import islice
 from flaky_tracker.diagnosis.lines import Level, parse_line
 from flaky_tracker.diagnosis.scanning import RuleMatch
 
-_LINES_LOOKED_AT = 60
+_LINES_LOOKED_AT = 40
 _SPARE_AFTER_LAST_WORDS = 2
 _AN_EXIT = re.compile(r"(?i)\bexit(?:ed|ing)?\b|\bdied\b|\baborted\b|core dumped|^make\b|^FAILED")
 # Something else goes wrong, a traceback begins, or a test runner turns to its report.

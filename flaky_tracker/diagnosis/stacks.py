@@ -16,6 +16,9 @@ _PYTEST_FRAME = re.compile(r"(?P<file>\S+\.py):\d+: (?:in (?P<function>\S+)$|\w+
 _SHARED = re.compile(
     r"[/\\](?:torch|triton|numpy|ctypes|unittest|_pytest)[/\\]|[/\\]python3[\d.]*[/\\](?!\w+-packages)|^<"
 )
+_CLEAN_UP = re.compile(r"(?i)__del__|__a?exit__|shutdown|close|clean|tear_?down|destroy")
+_FROM_NATIVE_CODE = re.compile(r"\S+\.(?:c|cc|cpp|cu|cuh|h|m):\d+: (?!warning|note)\w")
+_OF_A_BACKTRACE = re.compile(r"^\s*$|0x[0-9a-f]+|^#\d|^\[|ptrace|No stack|not being run")
 
 
 class Frame(NamedTuple):
@@ -52,6 +55,22 @@ def raising_frame(exception: RuleMatch) -> Frame | None:
         elif line.text.startswith("    ") and text.strip("^~"):
             source = text
     return _own(frames)
+
+
+def is_cleaning_up(exception: RuleMatch) -> bool:
+    frame = raising_frame(exception)
+    return frame is not None and _CLEAN_UP.search(frame.function) is not None
+
+
+def said_before_aborting(abort: RuleMatch) -> RuleMatch | None:
+    """Find the line with which native code gave up, just above `abort` or above its backtrace."""
+    for above in abort.preceding(_LINES_READ):
+        text = parse_line(above.raw).text
+        if _FROM_NATIVE_CODE.match(text):
+            return above
+        if not _OF_A_BACKTRACE.search(text):
+            break
+    return None
 
 
 def _file_below(exception: RuleMatch) -> str:

@@ -24,12 +24,13 @@ from flaky_tracker.diagnosis.host_rules import ENGINE_DEATH
 from flaky_tracker.diagnosis.identity import identify
 from flaky_tracker.diagnosis.kernels import REPORT_LINES, blamed_kernel
 from flaky_tracker.diagnosis.lines import Level, Line, parse_line, plainly_harmless
+from flaky_tracker.diagnosis.program_rules import LAST_NATIVE_WORDS
 from flaky_tracker.diagnosis.ranking import NAMED, RETRIED_KINDS, choose_cause, first_cause
 from flaky_tracker.diagnosis.rule import HARMLESS, Rule
 from flaky_tracker.diagnosis.scanning import RuleMatch
 from flaky_tracker.diagnosis.shortlist import Shortlist, is_death
 from flaky_tracker.diagnosis.signatures import normalise_as_released
-from flaky_tracker.diagnosis.stacks import crash_site
+from flaky_tracker.diagnosis.stacks import crash_site, is_cleaning_up, said_before_aborting
 from flaky_tracker.diagnosis.surroundings import ProgramEnd, was_overcome
 from flaky_tracker.diagnosis.table import CHAIN_PHRASES, EVENTS, RuleTable, event_indexes
 from flaky_tracker.records import INFRA_KINDS, Diagnosis
@@ -125,7 +126,9 @@ class Story:
     def _weigh(self, rule: Rule, released: Rule | None, line: Line, sighting: RuleMatch) -> None:
         number, raised = sighting.line_number, line.raised
         in_message = number - self._last_raised <= _MESSAGE_LINES
-        wraps = raised and self._chained == "from"
+        wraps = bool(raised and self._chained) and (
+            self._chained == "from" or is_cleaning_up(sighting)
+        )
         if not self._chained if raised else not in_message:
             self._close_chain()
         if raised:
@@ -241,6 +244,10 @@ class Story:
 
     def _cpu_platform(self, _: RuleMatch) -> None:
         self._on_cpu = True
+
+    def _abort(self, sighting: RuleMatch) -> None:
+        if not plainly_harmless(sighting.raw) and (said := said_before_aborting(sighting)):
+            self._weigh(LAST_NATIVE_WORDS, None, parse_line(said.raw), said)
 
     def _crashing_thread(self, sighting: RuleMatch) -> None:
         self._crash_site = self._crash_site or crash_site(sighting)

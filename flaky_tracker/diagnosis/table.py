@@ -20,6 +20,7 @@ CHAIN_PHRASES = ("During handling of the above exception", "was the direct cause
 EVENTS = {
     "kernel_report": REPORT_PHRASES,
     "crashing_thread": (CRASHING_THREAD,),
+    "abort": ("Aborted", "Abort trap", "[New LWP "),  # ggml calls the debugger as it aborts
     "traceback": ("Traceback (most recent call last)",),
     "chain_link": CHAIN_PHRASES,
     "serving": ("Application startup complete", "is fired up", '" 400 Bad Request'),
@@ -58,9 +59,12 @@ class RuleTable:
             *_later(SCHEDULER_DEATH, *WRAPPERS),
         )
         self._rules = dict(enumerate(rules, len(EVENTS)))
-        self.matcher = Matcher([*EVENTS.values(), *(x.contains for x in rules), ALARM_PHRASES])
         self.in_quiet_lines = frozenset(
             index for index, rule in self._rules.items() if rule.lowest_level < Level.UNSTATED
+        )
+        self.matcher = Matcher(
+            [*EVENTS.values(), *(rule.contains for rule in rules), ALARM_PHRASES],
+            self.in_quiet_lines | event_indexes(*EVENTS),
         )
 
     def rules_at(self, indexes: frozenset[int]) -> list[Rule]:

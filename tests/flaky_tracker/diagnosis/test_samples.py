@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from flaky_tracker.diagnosis import diagnose_failure, diagnose_file, diagnose_text
+from flaky_tracker.diagnosis import diagnose_failure, diagnose_file, diagnose_text, logs, scanning
 from flaky_tracker.records import FAILURE_KINDS
 
 
@@ -59,6 +59,17 @@ def test_alarming_words_do_not_outrank_a_later_fault(healthy):
     for name, (_, log) in SAMPLES.items():
         alone, found = diagnose_text(log), diagnose_text(noise + log)
         assert (found and found.signature) == (alone and alone.signature), name
+
+
+def test_the_sieve_for_long_logs_changes_nothing(monkeypatch):
+    matcher = logs.rule_table([]).matcher
+    sieve = matcher.sieve("".join(log for _, log in SAMPLES.values()).encode())
+    straddling = "failed " + "x" * 2030 + " CUDA error: an illegal memory access was encountered"
+    texts = [straddling, *(log for _, log in SAMPLES.values())]
+    expected = list(map(diagnose_text, texts))
+    monkeypatch.setattr(scanning, "_WINDOWS_WITHOUT_SIEVE", 0)
+    monkeypatch.setattr(matcher, "sieve", lambda sample: sieve)
+    assert list(map(diagnose_text, texts)) == expected
 
 
 def test_samples_share_a_signature_only_with_their_title():
