@@ -13,6 +13,8 @@ from evals.client import Client, RequestError
 from flaky_tracker.records import EngineUse
 from harness.attempt.failure import TimedOutError
 from harness.attempt.preparation import Prepared
+from harness.attempt.pulse import Pulse
+from harness.attempt.stall import Stall, examine_stall
 from harness.attempt.starting import FindForkServer, start_engine
 from harness.attempt.worker import Worker
 from harness.checks.context import Context
@@ -41,6 +43,8 @@ _WIND_UP_SECONDS = 45
 class Execution:
     def __init__(self, job: Job, prepared: Prepared, worker: Worker, context: Context) -> None:
         self.engine: EngineUse | None = None
+        self.stall: Stall | None = None  # what the engine was doing when time ran out
+        self._pulse: Pulse | None = None
         self._job = job
         self._prepared = prepared
         self._worker = worker
@@ -197,14 +201,16 @@ class Execution:
             except Exception as error:
                 results.append(error)
 
+        pulse = self._pulse = Pulse(server, context.client, self._limit) if server else None
         thread = threading.Thread(target=run_check, daemon=True)
         thread.start()
         try:
             while not results:
                 thread.join(_TICK_SECONDS)
                 self._notice_outside_faults()
-                if server and not results and not context.evidence.engine_written_off:
+                if server and pulse and not results and not context.evidence.engine_written_off:
                     server.check_alive(at_once=False)
+                    pulse.take()
                 if time.monotonic() > self._deadline and not results:
                     self._give_up("the check did not finish", self._limit)
             result = results[0]
@@ -214,6 +220,8 @@ class Execution:
                 _require_alive(server, result)
                 if isinstance(result, RequestError):
                     context.evidence.mark_log_ends()
+                if isinstance(result, RequestError) and result.timed_out:
+                    self._examine_stall()
         finally:
             with uninterrupted():
                 context.ended.set()
@@ -228,7 +236,12 @@ class Execution:
 
     def _give_up(self, title: str, seconds: float) -> NoReturn:
         self._context.evidence.mark_log_ends()
+        self._examine_stall()
         raise TimedOutError(title, seconds)
+
+    def _examine_stall(self) -> None:
+        if server := self._context.server:
+            self.stall = examine_stall(self._context, server, self._pulse)
 
     def _notice_outside_faults(self) -> None:
         if self._worker.cancelled():

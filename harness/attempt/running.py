@@ -66,6 +66,7 @@ def run_attempt(job: Job, worker: Worker, attempt_id: str | None = None) -> Atte
     # The check has ended, so a signal now must not cost its attempt.
     with uninterrupted():
         ending = _wind_up(job, result, worker, context)
+        ending = execution.stall.explain(ending) if execution.stall else ending
         keep_trace(job, context, result, ending)
         attempt = _record(job, prepared, worker, context, execution.engine, ending, started_at)
         seconds = round(time.monotonic() - started - eviction.waited_seconds, 3)

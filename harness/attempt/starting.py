@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from harness.attempt.failure import TimedOutError
 from harness.attempt.worker import Worker
 from harness.checks.context import Context
+from harness.engine.dialects import dialect_of
 from harness.engine.forking import ForkServer, NotForkedError, obstacle_to_forking
 from harness.engine.launch import ServerRequest
 from harness.engine.server import EngineDiedError
@@ -29,6 +30,7 @@ def start_engine(
 
     def find(environment: Mapping[str, str]) -> ForkServer:
         assert build.python
+        environment = dialect_of(job.engine).instrumented(environment)
         used.append(forks.serving(build.python, environment, job.folder, context.log_folder))
         return used[0]
 

@@ -1,7 +1,7 @@
 """Where engines differ. Nothing outside this protocol asks which engine it has."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -16,9 +16,13 @@ class Dialect(Protocol):
     takes_vllm_options: bool  # those that Nightowl adds by itself; a user's own go to any engine
     can_sleep: bool  # through `/sleep` and `/wake_up`; if not for certain, the server is asked
     process_title: str  # begins the names of the processes that it cannot serve without
+    token_counters: Sequence[str]  # on `/metrics`; their sum rises for as long as it works
 
     def variables(self, vendor: str, host: str, startup_seconds: float) -> dict[str, str]:
         """Its defaults, which the user's environment and the matrix override."""
+
+    def instrumented(self, environment: Mapping[str, str]) -> dict[str, str]:
+        """The environment with Nightowl's aids to diagnosis, which are not recorded."""
 
     def switches(self, device_count: int) -> Sequence[EngineSwitch]:
         """The features that `isolate` turns off, one at a time."""
@@ -37,9 +41,13 @@ class AnyServer:
     takes_vllm_options = False
     can_sleep = False
     process_title = VLLM.process_title
+    token_counters: Sequence[str] = ()
 
     def variables(self, vendor: str, host: str, startup_seconds: float) -> dict[str, str]:
         return {}
+
+    def instrumented(self, environment: Mapping[str, str]) -> dict[str, str]:
+        return dict(environment)
 
     def switches(self, device_count: int) -> Sequence[EngineSwitch]:
         return ()

@@ -9,6 +9,7 @@ import msgspec
 
 from evals.client import Client, RequestError
 from evals.completions import complete
+from evals.counters import counter_total
 from harness.engine.dialects import Dialect
 from harness.engine.launch import LOOPBACK, option_value
 from harness.engine.log_facts import LogFacts
@@ -58,7 +59,12 @@ class Server:
         self._model = option_value(self.command, "--served-model-name") or model
         self._key = option_value(self.command, "--api-key") or environment.get(KEY_VARIABLE)
         self.process = GuardedProcess(
-            command, environment=environment, cwd=cwd, log_path=log_path, locks=locks, link=link
+            command,
+            environment=dialect.instrumented(environment),
+            cwd=cwd,
+            log_path=log_path,
+            locks=locks,
+            link=link,
         )
         self._tree = TreeWatch(self.process.guardian_pid, dialect.process_title)
         self._next_look = 0.0
@@ -114,6 +120,22 @@ class Server:
                     killed.pid,
                 )
         self._next_look = time.monotonic() + _LOOK_SECONDS
+
+    def processes(self) -> dict[int, str]:
+        """The name of each of its pids, as of the last look."""
+        return self._tree.living()
+
+    def tokens_processed(self) -> float | None:
+        """A count that rises for as long as it works; None if it gives none just now."""
+        if not self.dialect.token_counters:
+            return None
+        try:
+            page = self._new_client().request("GET", "/metrics", timeout=_HEALTH_SECONDS)
+        except RequestError:
+            return None
+        text = page.decode(errors="replace")
+        totals = [counter_total(text, name) for name in self.dialect.token_counters]
+        return sum(filter(None, totals)) if any(total is not None for total in totals) else None
 
     def stop(self) -> None:
         self.process.stop()

@@ -1,10 +1,11 @@
 """What is particular to vLLM: its options, variables, process titles, log lines and switches."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness import in_engine
 from harness.engine.log_facts import LogFacts, read_log_facts
 
 EAGER = "--enforce-eager"
@@ -64,6 +65,7 @@ class VllmDialect:
     can_sleep = True
     # vLLM titles its engine cores and workers; compilers and trackers come and go untitled.
     process_title = "VLLM::"
+    token_counters: Sequence[str] = ("vllm:prompt_tokens_total", "vllm:generation_tokens_total")
 
     def variables(self, vendor: str, host: str, startup_seconds: float) -> dict[str, str]:
         variables = {
@@ -80,6 +82,14 @@ class VllmDialect:
             if len(os.sched_getaffinity(0)) <= _FEW_CORES:
                 variables["VLLM_CPU_NUM_OF_RESERVED_CPU"] = "0"
         return variables
+
+    def instrumented(self, environment: Mapping[str, str]) -> dict[str, str]:
+        """Add the plugin that keeps a segfault's Python stack."""
+        search = filter(None, [environment.get("PYTHONPATH"), str(in_engine.FOLDER / "plugin")])
+        added = {"PYTHONPATH": os.pathsep.join(search)}
+        if "VLLM_PLUGINS" in environment:  # which then lists all that may be loaded
+            added["VLLM_PLUGINS"] = f"{environment['VLLM_PLUGINS']},nightowl_stacks"
+        return {**environment, **added}
 
     def switches(self, device_count: int) -> Sequence[EngineSwitch]:
         return (*_FEATURES, _ALL_REDUCE) if device_count > 1 else _FEATURES

@@ -149,7 +149,7 @@ class Handler(BaseHTTPRequestHandler):
         elif self.path == "/is_sleeping":
             self.reply({"is_sleeping": engine.sleeping})
         elif self.path == "/metrics":
-            self.reply(engine.options.metrics.encode())
+            self.reply(engine.options.metrics.replace("{clock}", str(time.monotonic())).encode())
         else:
             self.reply({"detail": "Not Found"}, 404)
 
