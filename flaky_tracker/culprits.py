@@ -9,7 +9,7 @@ import msgspec
 from flaky_tracker.home import Home
 from flaky_tracker.hunts import Hunt
 from nightowl_base.errors import InputError
-from nightowl_base.intervals import percent
+from nightowl_base.intervals import how_sure
 from nightowl_base.textfile import MIB, read_text
 from nightowl_base.wording import counted, short
 
@@ -42,7 +42,7 @@ class Culprit(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def sentence(self) -> str:
         fault = f'"{self.title}" in {self.check} on {self.lane}'
-        sure = f", {percent(round(self.confidence, 3))} sure" if self.confidence else ""
+        sure = f", {how_sure(self.confidence)}" if self.confidence else ""
         if len(self.commits) == 1:
             return f'Culprit: {self.blamed}, "{self.subject}"{sure}. It brought {fault}.'
         if self.commits:

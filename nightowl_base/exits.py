@@ -20,6 +20,8 @@ _OF_VERDICT = {
     **dict.fromkeys(["culprit", "range", "no_change", "isolated", "not_isolated"], Exit.PASSED),
     "shrunk": Exit.PASSED,
     **dict.fromkeys(["failed", "worse", "reproduced", "not_fixed"], Exit.FAILED),
+    "confirmed": Exit.PASSED,
+    "refuted": Exit.FAILED,
     "incomplete": Exit.INCOMPLETE,
     "inconclusive": Exit.INCONCLUSIVE,
 }

@@ -38,3 +38,8 @@ def describe_rate(count: int, total: int) -> str:
         return "no evidence"
     low, high = wilson_interval(count, total)
     return f"{percent(count / total)}, 95% interval {percent(low)[:-1]}-{percent(high)}"
+
+
+def how_sure(confidence: float) -> str:
+    """Rounded down, since no number of runs makes it certain."""
+    return f"{min(math.floor(confidence * 100), 99)}% sure"

@@ -113,8 +113,8 @@ def run_shard(
         owed = outstanding(shard, _recorded(shard, home))
         if not owed or interrupted:
             break
-        order = _order(matrix, plan, lane, home, owed)
-        with _watching(order, service), _until(deadline):
+        order = shard_order(matrix, plan, lane, home, owed)
+        with _watching(order, service), until(deadline):
             interrupted = carry_out(order).interrupted
 
     recorded = _recorded(shard, home)
@@ -138,7 +138,7 @@ def _recorded(shard: Sequence[Planned], home: Home) -> dict[str, Attempt]:
     return {a.id: a for bundle in bundles for a in bundle.attempts() if a.id.startswith(ours)}
 
 
-def _order(
+def shard_order(
     matrix: Matrix, plan: BuildPlan, lane: str, home: Home, owed: Mapping[str, Planned]
 ) -> Order:
     jobs = [replace(lane_job(matrix, plan, lane, p.check), repeat=p.repeat) for p in owed.values()]
@@ -172,7 +172,7 @@ def _judge(
 
 
 @contextmanager
-def _until(deadline: datetime) -> Iterator[None]:
+def until(deadline: datetime) -> Iterator[None]:
     """At the deadline, act as Ctrl-C does: stop the engine, and keep what has finished."""
     signal.signal(signal.SIGALRM, signal.default_int_handler)
     signal.alarm(max(1, math.ceil((deadline - now()).total_seconds())))

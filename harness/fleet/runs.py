@@ -10,9 +10,7 @@ from harness.run.sealed import run_under_pytest
 from harness.run.session import carry_out
 from harness.run.verdict import Verdict
 from nightowl_base.calls import RunCall, as_path, several
-from nightowl_base.errors import InputError
 from nightowl_base.exits import Exit, exit_for
-from nightowl_base.streams import tell
 
 if TYPE_CHECKING:
     from harness.hunt.unattended import NightHunts
@@ -61,22 +59,24 @@ def run_checks(call: RunCall) -> JudgedRun:
         "nightly" if call.nightly else "run",
         call.verify_commit,
     )
-    hunts, workers = None, call.jobs or 1
     wants_hunts = call.hunt or (call.hunt is None and call.nightly and matrix.settings.hunt)
+    if call.hunt:
+        from harness.hunt.unattended import repository_of
+
+        repository_of(matrix)  # a wrong one is refused before any check runs
     if call.on == "slurm":
         from harness.fleet.slurm.run import order_lanes, run_on_slurm
 
-        unhunted = "failures are not hunted by `run --on slurm`; use `nightowl bisect --on slurm`"
-        if call.hunt:
-            raise InputError(unhunted)
-        if wants_hunts:
-            tell(f"warning: {unhunted}")
         order, verdict = run_on_slurm(order_lanes(matrix, options, checks, tags), matrix, call.jobs)
     else:
         order = order_matrix(matrix, options, checks, tags)
-        if wants_hunts:
-            from harness.hunt.unattended import NightHunts
-
-            hunts = NightHunts(matrix, order, workers, was_asked=bool(call.hunt))
-        verdict = carry_out(order, lambda run: run_under_pytest(run, workers))
+        verdict = carry_out(order, lambda run: run_under_pytest(run, call.jobs or 1))
+    hunts = _night_hunts(call, matrix, order) if wants_hunts else None
     return JudgedRun(call, matrix, order, verdict, hunts)
+
+
+def _night_hunts(call: RunCall, matrix: Matrix, order: Order) -> "NightHunts":
+    from harness.fleet.calls import site_of
+    from harness.hunt.unattended import NightHunts, Venue
+
+    return NightHunts(matrix, order, call.jobs, was_asked=False, venue=Venue(site_of(call.on)))

@@ -1,6 +1,5 @@
 """A bisection's standing as a verdict: its sentence, its evidence and the next step."""
 
-import math
 from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
@@ -13,7 +12,7 @@ from harness.hunt.doubts import describe_doubt, describe_second_rise, failed_of
 from harness.hunt.repro import describe_unjudged
 from harness.hunt.ruling import Ruling
 from nightowl_base.counts import Counts
-from nightowl_base.intervals import percent
+from nightowl_base.intervals import how_sure, percent
 from nightowl_base.wording import counted
 
 _SUSPECTS_LISTED = 10
@@ -96,14 +95,15 @@ def _blame(
     first, last = blamed[0][:12], blamed[-1][:12]
     if len(blamed) == 1:
         return (
-            f'The culprit is {first}, "{subjects[blamed[0]]}" ({_sure(confidence)}). '
+            f'The culprit is {first}, "{subjects[blamed[0]]}" ({how_sure(confidence)}). '
             f"Without it, {clean}; with it, {faulty}.",
             f"Check a fix with `nightowl verify --before {first} --after FIX`.",
         )
     is_reworded = any("another way" in standing.unjudgeable.get(commit, "") for commit in blamed)
     return (
-        f"The culprit is one of {len(blamed):,} commits, {first} to {last} ({_sure(confidence)}), "
-        f"which no run can tell apart. Without them, {clean}; with them, {faulty}.",
+        f"The culprit is one of {len(blamed):,} commits, {first} to {last} "
+        f"({how_sure(confidence)}), which no run can tell apart. "
+        f"Without them, {clean}; with them, {faulty}.",
         "If the other failure is the same fault in other words, add --signature any."
         if is_reworded
         else "Make the skipped commits build and run, then bisect that range.",
@@ -112,7 +112,7 @@ def _blame(
 
 def _no_change(bisection: Bisection, standing: Standing, confidence: float) -> tuple[str, str]:
     graph = bisection.planner.graph
-    opening = f"Nothing changed from {graph.good[:12]} to {graph.bad[:12]} ({_sure(confidence)})"
+    opening = f"Nothing changed from {graph.good[:12]} to {graph.bad[:12]} ({how_sure(confidence)})"
     overall = total(standing.own, graph.commits)
     if not overall.failures:
         at_bad = standing.own.get(graph.bad, Counts()).attempts
@@ -141,8 +141,8 @@ def _inconclusive(standing: Standing, bad: str, likeliest: Sequence[str], confid
     ends = " to ".join(dict.fromkeys([likeliest[0][:12], likeliest[-1][:12]]))
     return (
         f"Inconclusive after {counted(own.attempts, 'judged run')}: the culprit is within {ends} "
-        f"({counted(len(likeliest), 'commit')}, {_sure(confidence)}); that nothing changed has a "
-        f"chance of {percent(round(standing.belief.no_change, 3))}."
+        f"({counted(len(likeliest), 'commit')}, {how_sure(confidence)}); that nothing changed "
+        f"has a chance of {percent(round(standing.belief.no_change, 3))}."
     )
 
 
@@ -176,8 +176,3 @@ def _notes(hunt: Hunt, bisection: Bisection, ruling: Ruling) -> list[str]:
 
 def _share(standing: Standing, commits: Sequence[str]) -> str:
     return failed_of(total(standing.own, commits) + total(standing.earlier, commits))
-
-
-def _sure(confidence: float) -> str:
-    """Rounded down, since no number of runs makes it certain."""
-    return f"{min(math.floor(confidence * 100), 99)}% sure"

@@ -1,11 +1,9 @@
 """Bisect real vLLM: its Python files in a repository, over the installed engine's kernels."""
 
-import shutil
-
 import pytest
 
 from tests.support.engines import write_matrix
-from tests.support.real import LLAMA, ROTARY_FLIP, edit
+from tests.support.real import LLAMA, ROTARY_FLIP, commit_vllm
 from tests.support.repos import Repo
 
 pytestmark = pytest.mark.full
@@ -22,18 +20,8 @@ CHECK = {
 
 
 def test_bisect_names_the_commit_that_flips_the_rotary_style(real, engine_python, tmp_path):
-    package = next(engine_python.parents[1].glob("lib/python*/site-packages/vllm"))
     repo = Repo(tmp_path / "vllm")
-    for source in package.rglob("*.py"):
-        copy = repo.folder / source.relative_to(package.parent)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(source, copy)
-    commits = [repo.commit("Import the engine's Python files")]
-    for number in range(1, COMMITS):
-        if number == CULPRIT:
-            edit(repo.folder / LLAMA, *ROTARY_FLIP)
-        source = (repo.folder / LLAMA).read_text()
-        commits.append(repo.commit(f"Tidy Llama, part {number}", {LLAMA: f"{source}# {number}\n"}))
+    commits = commit_vllm(engine_python, repo, COMMITS, {CULPRIT: (LLAMA, *ROTARY_FLIP)})
     write_matrix(tmp_path, {"logprobs": CHECK})
 
     # The gate is deterministic and start-up is not its subject, so a commit's engine stays warm.

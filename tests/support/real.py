@@ -81,6 +81,23 @@ def copy_engine(engine_python, folder):
     return folder
 
 
+def commit_vllm(engine_python, repo, count, edits):
+    """Commit the engine's Python files, and then harmless changes. `edits` go by commit number."""
+    package = next(engine_python.parents[1].glob("lib/python*/site-packages/vllm"))
+    for source in package.rglob("*.py"):
+        copy = repo.folder / source.relative_to(package.parent)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, copy)
+    commits = [repo.commit("Import the engine's Python files")]
+    for number in range(1, count):
+        if number in edits:
+            path, old, new = edits[number]
+            edit(repo.folder / path, old, new)
+        source = (repo.folder / LLAMA).read_text()
+        commits.append(repo.commit(f"Tidy Llama, part {number}", {LLAMA: f"{source}# {number}\n"}))
+    return commits
+
+
 def edit(path, old, new):
     source = path.read_text()
     assert old in source, f"{path} no longer holds {old!r}"

@@ -15,9 +15,15 @@ with open({imports!r}, "a") as imports:
 engine = runpy.run_path({engine!r})
 
 
+class Handler(engine["Handler"]):
+    def complete(self, body):
+        getattr(vllm, "on_request", id)(body)
+        super().complete(body)
+
+
 def main():
     sys.argv += ["--journal", {journal!r}, *vllm.options(os.getpid() != IMPORTED_BY)]
-    engine["main"]()
+    engine["main"](handler=Handler)
 
 
 if __name__ == "__main__":

@@ -191,6 +191,7 @@ def _run_lane(name: str, shard: int, matrix: Path | None, as_json: bool) -> None
     from harness.cli.verdicts import announce
     from harness.fleet.hunts import run_hunt
     from harness.fleet.lane import run_shard
+    from harness.fleet.lane_hunts import ShardHunts
     from harness.run.sealed import run_under_pytest
     from harness.run.session import carry_out
 
@@ -199,6 +200,7 @@ def _run_lane(name: str, shard: int, matrix: Path | None, as_json: bool) -> None
         answer = run_hunt(loaded, planned, planned.hunt, name, tell)
         _answer(answer, answer.text.rstrip(), as_json)
         raise typer.Exit(answer.status)
+    hunts = ShardHunts(loaded, planned, name, shard) if loaded.settings.hunt else None
     verdict, status = run_shard(
         loaded,
         planned,
@@ -209,7 +211,7 @@ def _run_lane(name: str, shard: int, matrix: Path | None, as_json: bool) -> None
             order, lambda run: run_under_pytest(run, loaded.lanes[name].ci.jobs)
         ),
     )
-    announce(verdict, as_json=as_json, junit=None)
+    announce(verdict, as_json=as_json, junit=None, hunt=hunts.run if hunts else None)
     finish(Exit(status))
 
 

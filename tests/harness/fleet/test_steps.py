@@ -16,6 +16,7 @@ from harness.fleet.absences import noting_cause
 from harness.fleet.build_plan import HISTORY, REPORT, RESULTS, step_key
 from harness.fleet.gathering import StillWaitingError, gather, wait_for_lanes
 from harness.fleet.lane import bundles_under, job_deadline, run_shard
+from harness.fleet.lane_hunts import ShardHunts
 from harness.fleet.planning import plan_night
 from harness.fleet.services import Buildkite, GitHub, Service
 from harness.matrix import load_matrix
@@ -69,6 +70,26 @@ def buildkite(fleet):
         return Buildkite()
 
     return begin
+
+
+def test_a_lane_hunts_its_new_failure_and_the_report_leads_with_the_culprit(fleet, commit):
+    check = {"it": shell_check('! [ -e "$NIGHTOWL_ENGINE_CHECKOUT/fault" ]')}
+    lanes = {"cpu": {"checkout": str(fleet.engine.folder)}}
+    hunt = {"repo": "elsewhere", "build": "true"}
+
+    def night():
+        shutil.rmtree(HISTORY, ignore_errors=True)  # as on a fresh agent
+        tonight = Night(fleet, check, lanes, hunt=hunt)
+        pursuits = ShardHunts(tonight.matrix, tonight.plan, "cpu", 0).run(tonight.run()[0], True)
+        return pursuits, gather(tonight.matrix, tonight.plan, Service())
+
+    assert night()[0] == []
+    _, culprit, _ = fleet.merge(), fleet.merge({"fault": ""}), fleet.merge()
+    [pursuit], gathered = night()
+
+    assert (pursuit["bisect"]["commit"], gathered.status) == (culprit, 1)
+    assert f"Culprit: {culprit[:12]}" in gathered.summary.partition("####")[0]
+    assert "it is not new" in night()[0][0]["reason"]
 
 
 def test_only_infra_runs_again_and_the_failure_stands(fleet, commit):

@@ -4,9 +4,10 @@ import pytest
 
 from flaky_tracker.diagnosis import diagnose_text
 from flaky_tracker.home import Home
-from tests.support.engines import write_matrix
+from tests.support.engines import GSM8K_CONFIG, write_matrix
 from tests.support.records import attempt, record
 from tests.support.repos import IMA, PASSES, fails
+from tests.support.stand_in_vllm import install_vllm, vllm_files
 
 
 @pytest.fixture
@@ -41,6 +42,54 @@ def test_the_nightly_confirms_reruns_the_good_commit_and_bisects_once(night, rep
     (again,) = night([repo.commit("a day later")], [], "--hunt").json["hunts"]
     assert "it is not new" in again["reason"]
     assert len(runs()) == spent + 1
+
+
+def crashes_on(*words):
+    code = f"if any(word in str(body) for word in {words}): print('KeyError: 7'); os._exit(1)"
+    return f"import os\ndef on_request(body):\n    {code}"
+
+
+@pytest.fixture
+def served_night(nightowl, repo, tmp_path, journal):
+    """Runs a night of GSM8K on a stand-in vLLM, whose commits have these faults."""
+
+    def run(*faults):
+        files = (vllm_files(tmp_path, on_import=fault) for fault in faults)
+        commits = [repo.commit(f"change {number}", each) for number, each in enumerate(files)]
+        config = GSM8K_CONFIG | {"num_questions": 4, "num_fewshot": 0, "max_concurrency": 1}
+        check = {"kind": "gsm8k", "config": config}
+        engine, hunt = install_vllm(tmp_path, on_import=faults[-1]), {"repo": str(repo.folder)}
+        write_matrix(tmp_path, {"it": check}, engine=engine, hunt=hunt)
+        record(Home(nightowl.home), [attempt(check="it", lane="cpu", commit=commits[0])])
+        return commits, nightowl("run", "--nightly", "--commit", commits[-1], "--json")
+
+    return run
+
+
+def test_a_crash_is_shrunk_bisected_and_checked_and_then_leads_every_view(
+    served_night, nightowl, quick
+):
+    commits, result = served_night("", "", crashes_on("3 plus"), crashes_on("3 plus"))
+
+    [pursuit] = result.json["hunts"]
+    assert [pursuit[step]["verdict"] for step in ("repro", "shrink", "bisect", "crosscheck")] == [
+        *("reproduced", "shrunk", "culprit", "confirmed")
+    ]
+    assert (pursuit["culprit"]["commits"], pursuit["culprit"]["requests"]) == ([commits[2]], 1)
+    report = nightowl.home / "report"
+    [script] = report.glob("scripts/*.py")
+    assert script.read_text() == Path(pursuit["shrink"]["script"]).read_text()
+    views = {
+        "summary": (report / "summary.md").read_text().partition("####")[0],
+        "first page": (report / "index.html").read_text().partition("<h2>")[0],
+        "status": quick("status").out.partition("STATE")[0],
+        "draft": Path(pursuit["bisect"]["draft"]).read_text().partition("## ")[0],
+    }
+    for name, head in views.items():
+        assert f"Culprit: {commits[2][:12]}" in head, name
+        assert "python3 " in head, name
+    assert f"culprit {commits[2][:12]} |" in (report / "summary.md").read_text()
+    assert quick("status", "--json").json["culprits"] == [pursuit["culprit"]]
 
 
 def test_a_fault_that_had_gone_is_hunted_when_it_comes_back(night, nightowl, repo):

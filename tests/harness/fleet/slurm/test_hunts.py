@@ -1,5 +1,6 @@
 from flaky_tracker.home import Home
 from tests.support.engines import write_matrix
+from tests.support.records import attempt, record
 from tests.support.repos import PASSES, Repo, fails
 
 ODD_TASKS_FAIL = ("--", "sh", "-c", "exit $((SLURM_ARRAY_TASK_ID % 2))")
@@ -100,3 +101,19 @@ def test_an_earlier_comparison_does_not_stand_in_for_a_lost_job(nightowl, slurm,
     assert (result.status, kept["lane"], lost["verdict"]) == (3, "kept", "missing")
     assert kept["verdict"] != "missing"
     assert "reached its time limit" in lost["evidence"]
+
+
+def test_a_night_on_slurm_hunts_its_failure_there(nightowl, slurm, call):
+    repo = Repo(nightowl.folder)
+    commits = [repo.commit("a change", {"status": status}) for status in "001"]
+    check = {"kind": "command", "command": ["sh", "-c", "exit $(cat ../status)"], "lanes": ["barn"]}
+    lanes = {"barn": {"vendor": "cpu", "slurm": {"features": "barn"}}}
+    write_matrix(nightowl.folder, {"it": check}, lanes, hunt={"repo": ".."})
+    record(Home(nightowl.home), [attempt(check="it", lane="barn", commit=commits[0])])
+
+    result = call("run", "--hunt", "--commit", commits[-1], "-j", 1)
+
+    [pursuit] = result.json["hunts"]
+    assert (result.status, pursuit["bisect"]["commit"]) == (1, commits[2])
+    assert len(slurm.jobs) == 1 + pursuit["repro"]["runs"] + pursuit["bisect"]["runs"]
+    assert {job.options["--constraint"] for job in slurm.jobs} == {"barn"}
