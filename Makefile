@@ -5,7 +5,7 @@ READY := .venv/.ready
 INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
 	$${PIP_INDEX_URL:+--default-index "$$PIP_INDEX_URL"}
 
-.PHONY: nightly repro report test test-real test-full lint bench lock
+.PHONY: nightly repro report test test-real test-full test-gpu lint bench lock
 
 nightly: $(READY)
 	@$(BIN)/nightowl run --nightly
@@ -30,6 +30,10 @@ test-real: $(READY)
 
 test-full: $(READY)
 	$(BIN)/pytest -v --durations=0 --durations-min=5 -m "real or full"
+
+# TORCH_PYTHON is a Python with a CUDA torch. The tools' answers are kept in GPU_SAMPLES.
+test-gpu: $(READY)
+	$(BIN)/pytest -v -rs --durations=0 --durations-min=5 -m gpu tests/gpu
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,6 +1,5 @@
 """Run a generated pipeline as its service would: each job's own commands, on a fresh agent."""
 
-import fnmatch
 import json
 import re
 import subprocess
@@ -11,7 +10,8 @@ from urllib.parse import parse_qs, urlsplit
 
 import yaml
 
-from tests.support.stand_in_agent import copy_files, files_under, interpolate, upload
+from tests.support import stand_in_artifacts
+from tests.support.stand_in_agent import interpolate, upload
 
 
 def _shell(script, folder, environment):
@@ -204,19 +204,9 @@ class GitHubRun:
                 self._values[f"steps.{step.get('id')}.outputs.{name}"] = value
             return status
         if step["uses"].startswith("actions/upload-artifact"):
-            path, *excluded = options["path"].splitlines()
-            names = [
-                name
-                for name in files_under(agent / path)
-                if not any(fnmatch.fnmatch(f"!{path}/{name}", pattern) for pattern in excluded)
-            ]
-            assert not (artifacts / options["name"]).exists()
-            copy_files(agent / path, names, artifacts / options["name"])
+            stand_in_artifacts.upload(options, agent, artifacts)
         elif step["uses"].startswith("actions/download-artifact"):
-            for artifact in artifacts.glob(options.get("name") or options["pattern"]):
-                is_flat = "name" in options or options.get("merge-multiple")
-                target = agent / options["path"] / ("" if is_flat else artifact.name)
-                copy_files(artifact, files_under(artifact), target)
+            stand_in_artifacts.download(options, agent, artifacts)
         return 0
 
     def _filled(self, value):
