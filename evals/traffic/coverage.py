@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import combinations, product
 
+from evals.traffic.composer import TrafficRound
 from evals.traffic.dialect import Gauges
-from evals.traffic.generate import TrafficRound
 from evals.traffic.judge import Ruling
 from evals.traffic.pairs import Pair, pairs_of
 from evals.traffic.play import Played

@@ -13,6 +13,7 @@ REFRAINS = (
     "January February March April May June July August September October November December",
     "a b c d e f g h i j k l m n o p q r s t u v w x y z",
     "red fox, blue fox. red fox, blue fox. red fox, blue fox. red fox, blue fox. red fox,",
+    "walrus marmalade gazelle walrus marmalade gazelle walrus marmalade gazelle walrus",  # rare
     "né 猫 né 猫 né 猫 né 猫 né 猫 né 猫 né 猫 né 猫",
     "🦉 ok 🦉 ok 🦉 ok 🦉 ok 🦉 ok 🦉 ok 🦉 ok 🦉 ok",
 )
@@ -21,6 +22,7 @@ PROSE = (
     "The old man went to the market, and the man at the gate told the old man that the",
     "It was a cold day, and it was a long way to the top of the hill, and it was",
     "She said that she had seen the letter, and that the letter was in the box in the",
+    "Zeppelin, obsidian, marmalade; Zeppelin and obsidian, or marmalade and Zeppelin, obsidian",
     "In the city there is a river, and in the river there is an island with a",
 )
 SPLIT_CHARACTER = " 🦉"  # most tokenizers need several tokens for it
@@ -68,9 +70,13 @@ def all_pieces() -> list[str]:
     return [*sorted(words | {SPLIT_CHARACTER}), *TEXTS]
 
 
-def short_prompt(rng: random.Random, profile: Profile, *, open_ended: bool) -> Prompt:
-    words = words_of(rng.choice(PROSE if open_ended else REFRAINS))
-    cut = rng.randint(6, len(words)) if open_ended else rng.choice((1, 3, 4, 4, 5, 5, 6))
+def short_prompt(
+    rng: random.Random, profile: Profile, *, open_ended: bool, is_cut: bool = False
+) -> Prompt:
+    """`is_cut` says that it will be cut between any two tokens, which must split no character."""
+    refrains = [text for text in REFRAINS if text.isascii() or not is_cut]
+    words = words_of(rng.choice(PROSE if open_ended else refrains))
+    cut = rng.randint(5, 11) if open_ended else rng.choice((1, 3, 3, 4, 4, 5))
     likely = words[cut : cut + _LIKELY_WORDS] + words[:2]
     ids = [_ids(profile, part) for part in (words[:cut], likely)]
     return Prompt("".join(words[:cut]), ids[0], "".join(likely), ids[1])
@@ -92,6 +98,11 @@ def beginning(prompt: Prompt, length: int) -> Prompt:
         return Prompt(prompt.text[: int(length * _CHARACTERS_PER_TOKEN)], [])
     rest = [*prompt.ids[length:], *prompt.likely_ids]
     return Prompt("", prompt.ids[:length], likely_ids=rest[:_LIKELY_WORDS])
+
+
+def ending(prompt: Prompt, start: int) -> Prompt:
+    text = prompt.text[int(start * _CHARACTERS_PER_TOKEN) :]
+    return Prompt(text, prompt.ids[start:], likely_ids=prompt.likely_ids)
 
 
 def altered(prompt: Prompt, place: int) -> Prompt:

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from evals.client import Client, RequestError
+from evals.traffic.composer import LONGEST_TOKENS, TrafficRound
 from evals.traffic.coverage import Coverage
 from evals.traffic.dialect import CHUNK_TOKENS
-from evals.traffic.generate import LONGEST_TOKENS, TrafficGenerator, TrafficRound
+from evals.traffic.generate import TrafficGenerator
 from evals.traffic.judge import Violation, judge, probe_violation
 from evals.traffic.material import Profile
 from evals.traffic.play import Fate, Played, fate_of, gauges, play, sender, stalled_error

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from evals.client import Client, RequestError
+from evals.traffic.composer import TrafficRound
 from evals.traffic.dialect import OWNER
-from evals.traffic.generate import TrafficRound
 from evals.traffic.material import Profile, all_pieces
 from evals.traffic.options import OPTIONS, with_needs
 from evals.traffic.play import Played, gauges, sender

@@ -3,13 +3,14 @@
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
 from evals.client import Client, RequestError
 from evals.traffic import dialect
-from evals.traffic.generate import LONGEST_TOKENS
+from evals.traffic.composer import LONGEST_TOKENS
 from evals.traffic.session import ROUNDS, RoundReport, TrafficSession
 from harness.checks.base import Inputs, ModelCheck
 from harness.checks.context import AttemptEndedError, Context
@@ -53,8 +54,8 @@ class TrafficCheck(ModelCheck):
     def server(self, vendor: str) -> ServerRequest:
         request = super().server(vendor)
         if self.cache == "small":
-            own = (_number(request, name) for name in ("--max-model-len", "--block-size"))
-            request = request.with_vllm_options(*dialect.pressure_options(vendor, *own))
+            pressure = dialect.pressure_options(vendor, partial(_number, request))
+            request = request.with_vllm_options(*pressure)
         if self.scored_by and vendor != "cpu":
             request = request.with_vllm_options(MEMORY_SHARE, _SHARE_BESIDE_A_SCORER)
         return request

@@ -98,8 +98,8 @@ def _reported(exchange: Exchange, output: Output) -> Iterator[tuple[int, Positio
         yield place, position, of_prompt
     for place, position in enumerate([] if output.reasoned else output.positions, first):
         if place:
-            is_generated = place >= len(output.prompt or ())
-            yield place, position, wanted if is_generated else min(wanted, of_prompt)
+            is_clear = place >= len(output.prompt or ()) or wanted == of_prompt
+            yield place, position, wanted if is_clear else -1  # an echo may follow either count
 
 
 def _unmasked(position: Position, alone: Position) -> Position:

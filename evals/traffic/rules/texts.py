@@ -36,7 +36,7 @@ def text_is_its_tokens(exchange: Exchange, witness: Witness) -> Iterator[Breach]
 def a_stop_stops(exchange: Exchange, witness: Witness) -> Iterator[Breach]:
     keeps = exchange.option("include_stop_str_in_output", False)
     if not (keeps or exchange.echoes or exchange.option("min_tokens", 0)):
-        for output in exchange.outputs:
+        for output in _clean_outputs(exchange, witness):
             if found := [stop for stop in _stops(exchange) if stop in output.text]:
                 yield Breach("the text holds a stop string", f"{found[0]!r} in {output.text!r}")
                 return
@@ -50,7 +50,7 @@ def text_fits_its_grammar(exchange: Exchange, witness: Witness) -> Iterator[Brea
     form = exchange.option("response_format", {})
     schema = grammar.get("json") or form.get("json_schema", {}).get("schema")
     schema = {"type": "object"} if form.get("type") == "json_object" else schema
-    for output in exchange.outputs:
+    for output in _clean_outputs(exchange, witness):
         if exchange.echoes and not exchange.body.get("return_token_ids"):
             continue
         may_go_on = output.tokens is None or witness.end_token in (None, *output.tokens)
@@ -127,6 +127,11 @@ def _cut_at_stop(
         cuts = [_whole(whole[: end if keeps else start]) for end, start in fair]
         if _whole(output.text) not in cuts:
             yield Breach("the text is not cut at its stop string", detail, cuts[0])
+
+
+def _clean_outputs(exchange: Exchange, witness: Witness) -> list[Output]:
+    """After a prompt that ends inside a character, where the answer's text begins is unclear."""
+    return [o for o in exchange.outputs if not witness.text_of(o.prompt or []).endswith(_BROKEN)]
 
 
 def _stops(exchange: Exchange) -> list[str]:

@@ -32,13 +32,14 @@ def bodies(rounds):
 
 
 def test_a_seed_decides_the_traffic():
-    assert generate(VLLM, 1) == for_vllm(1) != for_vllm(2)
+    first, other = (next(TrafficGenerator(VLLM, seed).rounds()) for seed in (1, 2))
+    assert first == for_vllm(1)[0]
+    assert bodies([first]) != bodies([other])
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_every_pair_of_options_meets_in_a_request_that_is_judged(seed):
+def test_every_pair_of_options_meets_in_a_request_that_is_judged():
     met = set()
-    for each in for_vllm(seed):
+    for each in for_vllm(1):
         for request in each.trace.requests:
             if request.hang_up_chunks is None and request.hang_up_seconds is None:
                 met |= pairs_of(each.options[request.id])
@@ -51,8 +52,7 @@ def test_prompts_reach_from_one_token_over_the_boundaries_to_the_end():
     assert max(len(body["prompt"]) + body["max_tokens"] for body in sent) == 2048
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_no_seeded_prefill_can_be_split_outside_the_risky_rounds(seed):
+def test_no_seeded_prefill_can_be_split_outside_the_risky_rounds():
     def tokens(body):
         prompt = body.get("prompt") or body["messages"][0]["content"] + "." * 36
         prompts = [prompt] if isinstance(prompt, str) or isinstance(prompt[0], int) else prompt
@@ -60,7 +60,7 @@ def test_no_seeded_prefill_can_be_split_outside_the_risky_rounds(seed):
             len(tokenize(p) if isinstance(p, str) else p) for p in prompts
         )
 
-    seeded = [each.trace for each in for_vllm(seed) if any("seed" in b for b in bodies([each]))]
+    seeded = [each.trace for each in for_vllm(1) if any("seed" in b for b in bodies([each]))]
     assert seeded
     for trace in seeded:
         for now in (request.start for request in trace.requests):

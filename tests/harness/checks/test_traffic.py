@@ -4,7 +4,9 @@ import sys
 import pytest
 
 import nightowl as api
+from evals.traffic import composer
 from evals.traffic.generate import TrafficGenerator
+from evals.traffic.rules.witness import Witness
 from flaky_tracker.diagnosis import known_fault
 from flaky_tracker.home import Home
 from harness.checks.traffic import TrafficCheck
@@ -27,6 +29,9 @@ SPLIT_SEED = known_fault(
 def one_round(monkeypatch):
     """A short first round stands for the rest, where a test is about what is made of it."""
     monkeypatch.setattr(TrafficGenerator, "rounds", lambda self: iter([self._few()]))
+    asked = {"logprobs", "presence_penalty", "frequency_penalty", "seed", "greedy", "sampled"}
+    monkeypatch.setattr(composer, "options_for", lambda p: sorted(asked - p.left_out.keys()))
+    monkeypatch.setattr(Witness, "tokens_of", lambda self, text: toy_engine.tokenize(text))
 
 
 def traffic(quick, engine, *options):
