@@ -127,6 +127,56 @@ checks:
     lane_server_args: *float32-on-cpu
     lanes: [cpu]
 
+  traffic-smollm2: &traffic
+    description: Catches what depends on the mix of requests. Each attempt has a new seed.
+    kind: traffic
+    model: HuggingFaceTB/SmolLM2-135M-Instruct
+    server_args: --enforce-eager
+    lane_server_args: *float32-on-cpu
+    lanes: *everywhere
+    expected:  # bugs of vLLM 0.32
+      - signature: 77752b2f8128
+        reason: If min_tokens forbids every token of allowed_token_ids, vLLM returns token 0.
+      - signature: 5511ad9733c5
+        reason: One request's logprob_token_ids wipe out its neighbours' top log-probabilities.
+      - signature: b86b36019f90
+        reason: If a prompt ends inside a character, vLLM repeats the prompt in the answer's text.
+      - signature: 0517581c3fd4
+        reason: On a CPU, a seeded request whose prefill is split into chunks kills vLLM.
+        lanes: [cpu]
+
+  traffic-compiled:
+    <<: &gpu-traffic
+      <<: *traffic
+      lane_server_args: {}
+      seconds: 120
+      lanes: [l4, a100, mi300, wsl-rocm]
+    description: vLLM's default mode, with compiled code and graphs. An eager server scores it.
+    server_args: ""
+    scored_by: --enforce-eager
+
+  traffic-full-cache:
+    <<: *gpu-traffic
+    description: An index that overflows needs a large cache, which is filled before the traffic.
+    server_args: --max-model-len 8192
+    cache: full
+    longest_tokens: 8192
+
+  traffic-qwen1.5-moe:
+    <<: *gpu-traffic
+    description: The Marlin MoE kernels, at every size of batch.
+    model: nm-testing/Qwen1.5-MoE-A2.7B-Chat-quantized.w4a16
+    lanes: [l4, a100, mi300]
+
+  traffic-awq-gemma:
+    <<: *gpu-traffic
+    description: AWQ kernels, and sliding windows beside full attention.
+    model: mattbucci/gemma-4-26B-AWQ
+    # Each group of its layers takes blocks of its own, so one context needs more than the default.
+    server_args: >-
+      --dtype float16 --enforce-eager --language-model-only --num-gpu-blocks-override 800
+    lanes: [l4, a100, mi300]
+
   gsm8k-qwen1.5-moe:
     description: Has crashed with an illegal memory access on L4 alone, once in 5 to 20 runs.
     kind: gsm8k

@@ -19,7 +19,10 @@ def write_starter(path: Path, gpu_lane: str | None) -> list[Path]:
     matrix = files("harness.matrix").joinpath("starter.yaml").read_text()
     if gpu_lane:
         matrix = matrix.replace("\nlanes:\n", f"\nlanes:\n  {gpu_lane}\n")
-        matrix = matrix.replace("&everywhere [", f"&everywhere [{gpu_lane.partition(':')[0]}, ")
+        name = gpu_lane.partition(":")[0]
+        matrix = matrix.replace("&everywhere [", f"&everywhere [{name}, ")
+        for_gpus = files("harness.matrix").joinpath("starter-gpu.yaml").read_text()
+        matrix += for_gpus.replace("GPU_LANE", name)
     config = files("evals.gsm8k").joinpath(_CONFIG).read_text()
     wanted = {path.parent / _CONFIG: config, path: matrix}
     new = [target for target in wanted if not target.exists()]

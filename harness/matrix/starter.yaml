@@ -34,6 +34,24 @@ checks:
     generating_needs: [avx512f]  # vLLM 0.32 has no 4-bit kernel for AVX2 or Arm
     lanes: [cpu]
 
+  traffic-smollm2: &traffic
+    description: Catches what depends on the mix of requests. Each attempt has a new seed.
+    kind: traffic
+    model: HuggingFaceTB/SmolLM2-135M-Instruct
+    server_args: --enforce-eager
+    lane_server_args: *float32-on-cpu
+    lanes: *everywhere
+    expected:  # bugs of vLLM 0.32
+      - signature: 77752b2f8128
+        reason: If min_tokens forbids every token of allowed_token_ids, vLLM returns token 0.
+      - signature: 5511ad9733c5
+        reason: One request's logprob_token_ids wipe out its neighbours' top log-probabilities.
+      - signature: b86b36019f90
+        reason: If a prompt ends inside a character, vLLM repeats the prompt in the answer's text.
+      - signature: 0517581c3fd4
+        reason: On a CPU, a seeded request whose prefill is split into chunks kills vLLM.
+        lanes: [cpu]
+
   sleep-wake-smollm2:
     kind: sleep_wake
     model: HuggingFaceTB/SmolLM2-135M-Instruct

@@ -144,6 +144,6 @@ def test_the_shipped_matrix():
     assert matrix.warnings == []
     jobs = {name: job_for(matrix, name, "cpu") for name in select_checks(matrix, "cpu")}
     kinds = {job.check.kind for job in jobs.values()}
-    assert kinds == {"gsm8k", "logprobs", "load", "sleep_wake", "command"}
+    assert kinds == {"gsm8k", "logprobs", "load", "sleep_wake", "command", "traffic"}
     assert jobs["gsm8k-smollm2"].shared_server == jobs["logprobs-smollm2"].shared_server is not None
     assert job_for(matrix, "sleep-wake-qwen-level2", "mi300").check.device_count("amd") == 2

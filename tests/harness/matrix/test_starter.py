@@ -18,6 +18,7 @@ def test_init_writes_the_checks_that_run_here_every_night(nightowl, tmp_path):
 
     starter, shipped = load_matrix(tmp_path / "ci" / "matrix.yaml"), load_matrix(SHIPPED)
     assert starter.checks["gsm8k-smollm2"].lanes == list(starter.lanes) == ["l40s", "cpu"]
+    assert starter.checks["traffic-compiled"].lanes == ["l40s"]
     for name in starter.checks:
         hashes = {job_for(matrix, name, "cpu").config_hash(None) for matrix in (starter, shipped)}
         assert len(hashes) == 1, f"{name} differs from ci/matrix.yaml's"
