@@ -1,7 +1,7 @@
 """The bugs of vLLM that `traffic` has found, each shown without Nightowl, in a request or three.
 
 `python3 benchmarks/vllm_bugs.py URL [NAME...]` needs only the standard library. The server is
-SmolLM2 with `--max-num-batched-tokens 256`. The last bug kills it, so that one has to be named.
+SmolLM2 with `--max-num-batched-tokens 256`. `split_seed` kills it, so that one has to be named.
 """
 
 import json
@@ -34,6 +34,14 @@ def beside(url, body, neighbour):
         return post(url, body)
 
 
+def fails(url, body):
+    try:
+        post(url, body)
+    except urllib.error.HTTPError as error:
+        return error.code >= 500, f"HTTP {error.code}: {error.read().decode()[:100]}"
+    return False, "it answered"
+
+
 def nothing_allowed(url):
     body = GREEDY | {"allowed_token_ids": [END], "min_tokens": 5, "return_token_ids": True}
     tokens = post(url, body)["token_ids"]
@@ -56,14 +64,46 @@ def repeated_prompt(url):
 
 
 def split_seed(url):
-    try:
-        post(url, {"prompt": [500] * 300, "max_tokens": 2, "temperature": 1, "seed": 1})
-    except urllib.error.HTTPError as error:
-        return True, f"HTTP {error.code}: {error.read().decode()[:100]}"
-    return False, "it answered"
+    return fails(url, {"prompt": [500] * 300, "max_tokens": 2, "temperature": 1, "seed": 1})
 
 
-BUGS = [nothing_allowed, wiped_alternatives, repeated_prompt]
+def seed_beside_unseeded(url):
+    seeded = GREEDY | {"temperature": 1, "seed": 5}
+    alone, together = post(url, seeded), beside(url, seeded, GREEDY | {"temperature": 1})
+    return alone["text"] != together["text"], f"{alone['text']!r}, and then {together['text']!r}"
+
+
+def stream_offsets(url):
+    body = GREEDY | {"prompt": "a b c d", "logprobs": 0, "stop": ["a long stop"]}
+    whole = post(url, body)["logprobs"]["text_offset"]
+    chunks = post(url, body | {"stream": True})
+    streamed = [offset for chunk in chunks for offset in chunk["logprobs"]["text_offset"]]
+    return whole != streamed, f"{whole} whole, and {streamed} streamed"
+
+
+def inherited_mask(url):
+    """When the first ends, the second moves into its row, and leaves its mask to the third."""
+    masked = GREEDY | {"allowed_token_ids": [500]}
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(post, url, GREEDY)
+        time.sleep(0.1)
+        pool.submit(post, url, masked | {"max_tokens": 40})
+        alone = first.result()["text"]
+        time.sleep(0.3)
+        later = post(url, GREEDY)["text"]
+    return alone != later, f"{alone!r}, and then {later!r}"
+
+
+def grammar_with_min_tokens(url):
+    return fails(url, GREEDY | {"structured_outputs": {"choice": ["no"]}, "min_tokens": 6})
+
+
+def grammar_with_ignore_eos(url):
+    return fails(url, GREEDY | {"structured_outputs": {"choice": ["no"]}, "ignore_eos": True})
+
+
+BUGS = [nothing_allowed, wiped_alternatives, repeated_prompt, seed_beside_unseeded, stream_offsets]
+BUGS += [inherited_mask, grammar_with_min_tokens, grammar_with_ignore_eos]
 DEADLY = [split_seed]
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from typing import Any
 
 from evals.traffic.dialect import CONTEXT_TOKENS
 from evals.traffic.material import Profile, Prompt, document, short_prompt
-from evals.traffic.options import OPTIONS, Sketch, build, options_for
+from evals.traffic.options import OPTIONS, Sketch, build, options_for, with_needs
 from evals.traffic.pairs import PairCover
 from evals.traffic.rules.answers import Body
 from evals.traffic.trace import Request, Trace
@@ -30,6 +30,12 @@ _NOT_WHEN_LONG = (
     | CHOSEN
 )
 ENDERS = {"stop", "stop_token_ids"}
+# These leave little of an answer for other options to act on, or for a rule to judge.
+DULLING = {"echo alone", "only the end allowed", "bias to end", "half a character"}
+DULLING |= {"structured_outputs", "response_format", "no token ids"}
+# These change how an answer is reported, and not which tokens are in it.
+_NEUTRAL = {"stream", "stream usage", "stream_interval", "logprobs", "tokens as ids", "echo"}
+_NEUTRAL |= {"prompt_logprobs", "text prompt", "cache_salt", "special tokens", "keep the stop"}
 _OPEN_ENDED = {"sampled", "presence_penalty", "frequency_penalty", "repetition_penalty"}
 
 
@@ -71,16 +77,20 @@ class Composer:
         names = self.cover.choose(size, [*given, *self.scored()], banned)
         return self.short(names, self.rng.randint(most // 2 + 1, most))
 
+    def showcase(self, given: Collection[str], max_tokens: int) -> Wish:
+        """A request in which nothing keeps these options from showing what they do."""
+        given = with_needs([name for name in given if name in self.names])
+        banned = set(self.names) - _NEUTRAL - given
+        return self.short(self.cover.choose(len(given) + 3, given, banned), max_tokens)
+
     def scored(self) -> tuple[str, ...]:
         return SCORED if self.rng.random() < 0.6 else ()
 
     def short(self, names: frozenset[str], max_tokens: int) -> Wish:
-        open_ended = not names & ENDERS and bool(names & _OPEN_ENDED) and self.rng.random() < 0.8
+        open_ended = not names & ENDERS and bool(names & _OPEN_ENDED)
         is_cut = bool(names & {"truncate", "several prompts"})
         prompt = short_prompt(self.rng, self.profile, open_ended=open_ended, is_cut=is_cut)
-        return self.wish(
-            names, prompt, max_tokens + (6 if "response_format" in names and max_tokens > 1 else 0)
-        )
+        return self.wish(names, prompt, max_tokens)
 
     def lengthy(self, prompt: Prompt, max_tokens: int, given: Collection[str] = ()) -> Wish:
         """It runs to its end, and is scored."""

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 
 OWNER = "vllm"  # in /v1/models
@@ -21,15 +20,17 @@ _GPU_BLOCK_TOKENS = 16
 _SAMPLE = re.compile(r"^vllm:(\w+)(\{.*\})? (\S+)$", re.MULTILINE)
 
 
-def pressure_options(vendor: str, arguments: Callable[[str], int | None]) -> list[str]:
-    """A small cache and small chunks. `arguments` gives the user's own value of an option."""
-    context = arguments("--max-model-len") or CONTEXT_TOKENS
-    block = arguments("--block-size") or _BLOCK_TOKENS.get(vendor, _GPU_BLOCK_TOKENS)
+def pressure_options(
+    vendor: str, context: int | None, block: int | None, chunk: int | None = None
+) -> list[str]:
+    """A small cache and small chunks. The sizes that are given are the user's own."""
+    context = context or CONTEXT_TOKENS
+    block = block or _BLOCK_TOKENS.get(vendor, _GPU_BLOCK_TOKENS)
     blocks = max(math.ceil(_CACHE_CONTEXTS * context / block), math.ceil(context / block) + 2)
     options = {
         "--max-model-len": context,
         CHUNK_OPTION: CHUNK_TOKENS,
-        "--max-num-seqs": min(arguments(CHUNK_OPTION) or 64, 64),  # it may not exceed the chunk
+        "--max-num-seqs": min(chunk or 64, 64),  # it may not exceed the chunk
         "--num-gpu-blocks-override": blocks,
     }
     return [word for name, value in options.items() for word in (name, str(value))]

@@ -5,15 +5,39 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
-from evals.traffic.composer import CHOSEN, ENDERS, SCORED, SEED, Composer, TrafficRound, Wish
+from evals.traffic.composer import (
+    CHOSEN,
+    DULLING,
+    ENDERS,
+    SCORED,
+    SEED,
+    Composer,
+    TrafficRound,
+)
 from evals.traffic.material import Prompt, altered, beginning, ending, short_prompt
 from evals.traffic.options import ANY_IDS
 from evals.traffic.pairs import PairCover
 
 _FILLED_SHARE = 0.9
 _FILLERS_A_ROUND = 16
-_SHORT_LIVED = {"echo alone", "only the end allowed", "structured_outputs", "response_format"}
-_SUBTLE = ("presence_penalty", "frequency_penalty", "repetition_penalty", "bad_words")
+# Options that show only under the right conditions, each with the tokens that it needs.
+_GREEDY_SHOWCASES = (
+    (("presence_penalty", "ignore_eos"), 18),
+    (("frequency_penalty", "ignore_eos"), 18),
+    (("repetition_penalty", "ignore_eos"), 18),
+    (("bad_words", "ignore_eos"), 10),
+    (("structured_outputs",), 12),
+    (("response_format",), 14),
+    (("stop", "stream", "logprobs"), 8),
+    (("stop", "keep the stop"), 8),
+    (("stop", "min_tokens"), 8),
+    (("stop_token_ids",), 8),
+    (("logit_bias",), 6),
+    (("bias to end", "min_tokens"), 6),
+    (("no token ids", "echo", "text prompt"), 4),
+)
+_SAMPLED_SHOWCASES = (("top_k",), ("top_p",), ("min_p",), ("sampled",), ("n",))
+_SEEDED_SHOWCASES = (("seed",), ("sampled",), ("seed", "n"), ("sampled",), ("seed", "stream"))
 _CROWD = 19  # sequences
 
 
@@ -61,26 +85,24 @@ class TrafficGenerator(Composer):
 
     def _greedy(self) -> TrafficRound:
         """A batch without sampling takes other paths, and there a wrong pick is plain to see."""
-        banned = CHOSEN | {"sampled", "no token ids"}
-        # These show only where they change the winner, so each gets one answer that runs long.
-        free = banned | ENDERS | _SHORT_LIVED | {"bias to end", "chat", "half a character"}
-        wishes = [
-            self.short(self.cover.choose(4, [name, "ignore_eos"], free), 20) for name in _SUBTLE
-        ]
-        wishes += [self.mixed(self.rng.randint(4, 8), 12, banned=banned) for _ in range(9)]
-        return self.arrange("greedy", wishes, 10)
+        wishes = [self.showcase(given, tokens) for given, tokens in _GREEDY_SHOWCASES]
+        banned = CHOSEN | DULLING | {"sampled"}
+        for place in (3, 6, 9):
+            wishes.insert(place, self.mixed(self.rng.randint(6, 9), 12, banned=banned))
+        return self.arrange("greedy", wishes, 12)
 
     def _crowd(self, given: Collection[str] = ()) -> TrafficRound:
         """More at once than the cache holds, with answers that grow into a new block."""
         rng, profile, step = self.rng, self.profile, self.profile.step_seconds
         # None may end early, or the cache would empty before it is needed.
-        banned = SEED - set(given) | CHOSEN | ENDERS | _SHORT_LIVED
-        wishes: list[Wish] = []
+        banned = SEED - set(given) | CHOSEN | ENDERS | DULLING
+        wishes = [self.showcase([*each, *given, "ignore_eos"], 11) for each in _SAMPLED_SHOWCASES]
         while sum(wish.sequences for wish in wishes) < _CROWD:
             names = self.cover.choose(
                 rng.randint(5, 9), [*given, *self.scored(), "ignore_eos"], banned
             )
             wishes.append(self.short(names, rng.randint(9, 12)))
+        rng.shuffle(wishes)
         missing = 1.1 * (profile.blocks or 0) - _CROWD * math.ceil(16 / profile.block_tokens)
         growers = math.ceil(missing * profile.block_tokens / self.boundary)
         for place in range(growers if 3 < growers <= 32 else 3):
@@ -95,10 +117,10 @@ class TrafficGenerator(Composer):
         return self.arrange("a crowd", [first, *wishes, last], len(wishes) + 1)
 
     def _seeds(self) -> TrafficRound:
-        wishes = [
-            self.mixed(self.rng.randint(5, 10), 8, SEED if place % 2 else (), CHOSEN)
-            for place in range(12)
-        ]
+        wishes = [self.showcase(given, 8) for given in _SEEDED_SHOWCASES]
+        for place in range(5):  # the first end early, so that seeded ones change their rows
+            given = SEED if place % 2 else ()
+            wishes.insert(2 * place, self.mixed(8, 3 + place, given, CHOSEN | DULLING))
         return self.arrange("seeds", wishes, 10, calm=True)
 
     def _prefixes(self) -> TrafficRound:
@@ -120,7 +142,8 @@ class TrafficGenerator(Composer):
     def _hang_ups(self) -> TrafficRound:
         """Clients leave before their first token and after it, and others take their place."""
         rng, step = self.rng, self.profile.step_seconds
-        wishes = [self.mixed(rng.randint(5, 10), 8, banned=SEED) for _ in range(13)]
+        wishes = [self.mixed(rng.randint(8, 11), 6, banned=SEED) for _ in range(10)]
+        wishes[:0] = [self.showcase([name, "ignore_eos"], 6) for name in (*CHOSEN, *SCORED)]
         stages: list[dict[str, Any]] = [{"hang_up_chunks": n} for n in (0, 1, rng.randint(2, 6))]
         stages += [{"hang_up_seconds": steps * step} for steps in (0.3, rng.uniform(2, 8))]
         for place, stage in enumerate(rng.sample(stages, len(stages))):
@@ -132,7 +155,7 @@ class TrafficGenerator(Composer):
         """Batches of one to three, where a plain request follows one with options into its slot."""
         wishes = []
         for _ in range(3):
-            wishes.append(self.mixed(5, 5, banned=SEED | CHOSEN))
+            wishes.append(self.mixed(8, 5, banned=SEED | CHOSEN | DULLING))
             wishes.append(self.short(self.cover.choose(0, SCORED), self.rng.randint(3, 7)))
         lone = short_prompt(self.rng, self.profile, open_ended=False)
         wishes.append(self.lengthy(beginning(lone, 1), 4))
@@ -143,7 +166,7 @@ class TrafficGenerator(Composer):
         rng, edge, tokens = self.rng, self.boundary, 6
         text = self.document(self.longest - tokens)
         wishes = [self.lengthy(text, tokens)]
-        wishes += [self.mixed(rng.randint(4, 8), 6, banned=SEED | CHOSEN) for _ in range(3)]
+        wishes += [self.mixed(10, 6, banned=SEED | CHOSEN) for _ in range(3)]
         for by in (0, 1, 2):
             length = edge * rng.randint(1, (self.longest - tokens - 3) // edge) + by
             wishes.append(self.one_token(beginning(text, length)))
@@ -152,5 +175,5 @@ class TrafficGenerator(Composer):
     def _last_pairs(self) -> TrafficRound:
         wishes = []
         while self.cover.open:
-            wishes.append(self.mixed(10, 5))
+            wishes.append(self.mixed(12, 4))
         return self.arrange("the last pairs", wishes, 12, calm=True)

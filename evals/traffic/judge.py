@@ -15,7 +15,7 @@ from evals.traffic.play import Fate, Flight, Played, fate_of, sender
 from evals.traffic.rules import ANSWERED, CACHE, RULES, has_twin, prompt_tokens
 from evals.traffic.rules.answers import Exchange, read_exchange
 from evals.traffic.rules.cache import cache_is_given_back
-from evals.traffic.rules.shape import unanswered
+from evals.traffic.rules.shape import traced_to_its_options, unanswered
 from evals.traffic.rules.witness import Breach, Noise, UnansweredProbeError, Witness
 from evals.traffic.trace import Request
 
@@ -99,6 +99,9 @@ class _Judging:
                 continue
             self.ruling.judged[ANSWERED] += 1
             if breach := unanswered(request.route, request.body, reply):
+                if reply.status and reply.error:
+                    traced = traced_to_its_options(request.route, request.body, self.witness)
+                    breach = traced or breach
                 self._record(ANSWERED, breach, flight, reply.parts)
             else:
                 exchange = read_exchange(request.route, request.body, reply)

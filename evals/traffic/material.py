@@ -9,11 +9,11 @@ from evals.traffic.dialect import CHUNK_TOKENS
 # Any model goes on with these as they do, so a stop or a ban that is taken from them will bite.
 REFRAINS = (
     "Monday, Tuesday, Wednesday, Thursday, Friday, Saturday, Sunday, Monday, Tuesday, Wednesday,",
-    "one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen",
-    "January February March April May June July August September October November December",
+    "one, two, three, four, five, six, seven, eight, nine, ten, eleven, twelve,",
+    "January, February, March, April, May, June, July, August, September, October, November,",
     "a b c d e f g h i j k l m n o p q r s t u v w x y z",
-    "red fox, blue fox. red fox, blue fox. red fox, blue fox. red fox, blue fox. red fox,",
-    "walrus marmalade gazelle walrus marmalade gazelle walrus marmalade gazelle walrus",  # rare
+    "red fox red fox red fox red fox red fox red fox",
+    "walrus gazelle walrus gazelle walrus gazelle walrus gazelle walrus gazelle walrus",  # rare
     "né 猫 né 猫 né 猫 né 猫 né 猫 né 猫 né 猫 né 猫",
     "🦉 ok 🦉 ok 🦉 ok 🦉 ok 🦉 ok 🦉 ok 🦉 ok 🦉 ok",
 )
@@ -76,7 +76,7 @@ def short_prompt(
     """`is_cut` says that it will be cut between any two tokens, which must split no character."""
     refrains = [text for text in REFRAINS if text.isascii() or not is_cut]
     words = words_of(rng.choice(PROSE if open_ended else refrains))
-    cut = rng.randint(5, 11) if open_ended else rng.choice((1, 3, 3, 4, 4, 5))
+    cut = rng.randint(5, 11) if open_ended else rng.randint(4, 5)
     likely = words[cut : cut + _LIKELY_WORDS] + words[:2]
     ids = [_ids(profile, part) for part in (words[:cut], likely)]
     return Prompt("".join(words[:cut]), ids[0], "".join(likely), ids[1])

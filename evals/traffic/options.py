@@ -33,16 +33,17 @@ class Sketch:
 
     def likely(self, count: int) -> list[int]:
         """Tokens that the answer would probably hold."""
-        pool = list(dict.fromkeys(self.prompt.likely_ids or self.rng.sample(ANY_IDS, 8)))
+        pool = list(dict.fromkeys(self.prompt.likely_ids[:6] or self.rng.sample(ANY_IDS, 8)))
         return self.rng.sample(pool, min(count, len(pool)))
 
     def stops(self) -> list[str]:
         """Pieces of the likely text, cut without regard to where its tokens end."""
         text, stops = self.prompt.likely_text, []
         for _ in range(self.rng.randint(1, 3)):
-            start = self.rng.randrange(min(2, len(text) - 2), min(len(text) - 1, 24))
+            start = self.rng.randrange(min(2, len(text) - 2), min(len(text) - 1, 12))
             stops.append(text[start : start + self.rng.randint(2, 9)])
-        return list(dict.fromkeys([*stops, self.rng.choice((" the ", "e ", ".", "\n\n", " a"))]))
+        common = self.rng.choice((" the ", "e ", "s", "\n\nQuestion:", " a"))
+        return list(dict.fromkeys([*stops, common]))
 
     def biases(self) -> dict[str, float]:
         values = self.rng.choice(((-100, -4, 3), (6, 9, -7), (-100, -100, 2), (40, 41, 42)))

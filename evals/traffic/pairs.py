@@ -8,8 +8,8 @@ from evals.traffic.options import go_together, with_needs
 
 Pair = tuple[str, str]
 
-# After these, little is left of an answer for the other options to act on.
-_ENDS_EARLY = frozenset({"echo alone", "only the end allowed", "bias to end"})
+# With one of these no rule sees which tokens were picked, so the other pairs must meet again.
+_BLINDING = frozenset({"echo alone", "no token ids"})
 
 
 def pairs_of(names: Collection[str]) -> set[Pair]:
@@ -42,19 +42,20 @@ class PairCover:
             chosen |= with_needs(self._rng.choice(firsts))
         while len(chosen) < size:
             fitting = [n for n in usable if n not in chosen and go_together([*chosen, n])]
-            gains = {name: self._gain(chosen, name) for name in fitting}
-            # A second option that ends the answer early, or a needless one, would hide the rest.
-            hiding = {n for n in _ENDS_EARLY if chosen & _ENDS_EARLY or gains.get(n, 0) < 4}
-            fitting = [name for name in fitting if name not in hiding]
+            so_far = len(_seen_pairs(chosen) & self.open)
+            gains = {name: self._gain(chosen, name, so_far) for name in fitting}
             if not fitting:
                 break
             chosen |= with_needs([max(fitting, key=lambda n: gains[n] + self._rng.random())])
         if "sampled" not in chosen:
             chosen |= {"greedy"}
-        self.open -= pairs_of(chosen)
+        self.open -= _seen_pairs(chosen)
         return chosen
 
-    def _gain(self, chosen: frozenset[str], name: str) -> float:
+    def _gain(self, chosen: frozenset[str], name: str, so_far: int) -> float:
         added = with_needs([name]) - chosen
-        met = {(min(new, other), max(new, other)) for new in added for other in chosen | added}
-        return len(met & self.open) / len(added)
+        return (len(_seen_pairs(chosen | added) & self.open) - so_far) / len(added)
+
+
+def _seen_pairs(names: frozenset[str]) -> set[Pair]:
+    return pairs_of(names) - pairs_of(names - _BLINDING if names & _BLINDING else ())

@@ -3,7 +3,6 @@
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field
@@ -54,7 +53,8 @@ class TrafficCheck(ModelCheck):
     def server(self, vendor: str) -> ServerRequest:
         request = super().server(vendor)
         if self.cache == "small":
-            pressure = dialect.pressure_options(vendor, partial(_number, request))
+            names = ("--max-model-len", "--block-size", dialect.CHUNK_OPTION)
+            pressure = dialect.pressure_options(vendor, *(_number(request, name) for name in names))
             request = request.with_vllm_options(*pressure)
         if self.scored_by and vendor != "cpu":
             request = request.with_vllm_options(MEMORY_SHARE, _SHARE_BESIDE_A_SCORER)

@@ -79,7 +79,8 @@ class ToyEngine:
         if len(said) < body.get("min_tokens", 0) and "early-stop" not in self.faults:
             logits[[END, *body.get("stop_token_ids", ())]] = -np.inf
         for token, bias in body.get("logit_bias", {}).items():
-            logits[int(token)] += 0 if "no-bias" in self.faults else bias
+            is_lost = "crowded-bias" in self.faults and len(self.running) > 1
+            logits[int(token)] += 0 if is_lost or "no-bias" in self.faults else bias
         penalty, seen = body.get("repetition_penalty", 1), list({*prompt, *said})
         if not ("crowded-penalty" in self.faults and len(self.running) > 1):
             logits[seen] *= np.where(logits[seen] > 0, 1 / penalty, penalty)
@@ -199,7 +200,8 @@ class ToyEngine:
             "split-seed-kills" in self.faults and "seed" in body and len(prompts[0]) > 256
         )
         self.is_dead |= "penalty-kills" in self.faults and "frequency_penalty" in body
-        if self.is_dead or (is_chat and "chat-500" in self.faults):
+        is_clash = "clash-500" in self.faults and {"min_tokens", "stop"} <= body.keys()
+        if self.is_dead or is_clash or (is_chat and "chat-500" in self.faults):
             return 500, {"error": {"message": "EngineCore encountered an issue."}}
         body["echoed"] = [each if isinstance(each, str) else spell(each) for each in given]
         sequences = [prompt for prompt in prompts for _ in range(body.get("n", 1))]

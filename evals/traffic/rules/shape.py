@@ -7,6 +7,7 @@ from evals.traffic.rules.answers import COMPLETIONS, Body, Exchange, Output, Rep
 from evals.traffic.rules.witness import Breach, Witness
 
 _DROPPED = ("abort", "error")
+_ESSENTIAL = {"prompt", "messages", "max_tokens", "temperature"}
 _ROUNDING = 1e-3  # a sure token's log-probability may round to just above zero
 
 
@@ -34,6 +35,26 @@ def unanswered(route: str, body: Body, reply: Reply) -> Breach | None:
                 if math.isnan(value) or value > _ROUNDING:
                     return Breach("a log-probability is NaN or positive", f"it is {value}")
     return None
+
+
+def traced_to_its_options(route: str, body: Body, witness: Witness) -> Breach | None:
+    """An error that a request also gets alone, named by the options without which it goes away.
+
+    Servers give one message for many faults, and this tells them apart.
+    """
+
+    def error_of(smaller: Body) -> Breach | None:
+        reply = witness.send(route, smaller)
+        return unanswered(route, smaller, reply) if reply.status and reply.error else None
+
+    if (breach := error_of(body)) is None:
+        return None
+    for name in [name for name in reversed(body) if name not in _ESSENTIAL]:
+        smaller = {other: value for other, value in body.items() if other != name}
+        if still := error_of(smaller):
+            body, breach = smaller, still
+    needed = ", ".join(sorted(body.keys() - _ESSENTIAL))
+    return Breach(f"{breach.symptom} (with {needed})", breach.detail) if needed else breach
 
 
 def counts_add_up(exchange: Exchange, witness: Witness) -> Iterator[Breach]:

@@ -18,7 +18,8 @@ def text_is_its_tokens(exchange: Exchange, witness: Witness) -> Iterator[Breach]
     for output, prompt, generated in exchange.with_ids():
         if output.reasoned or not generated:
             continue
-        whole = _spelled(exchange, witness, prompt, _shown(exchange, output, generated))
+        shown = _shown(exchange, output, generated)
+        whole = _spelled(exchange, witness, prompt, shown)
         text, is_split = _whole(output.text), witness.text_of(prompt).endswith(_BROKEN)
         if exchange.echoes and text != whole:
             text = text.removeprefix(_whole(witness.text_of(prompt)))
@@ -28,7 +29,10 @@ def text_is_its_tokens(exchange: Exchange, witness: Witness) -> Iterator[Breach]
             if len(text) > len(whole) + 1:
                 symptom = "the text repeats a prompt that ends inside a character"
                 yield Breach(symptom, f"{output.text!r} for {whole!r}", whole)
-        elif text != whole and not (is_cut and whole.startswith(text)):
+        elif text != whole and not (
+            whole.startswith(text)
+            and (is_cut or text == _settled(exchange, witness, prompt, shown))
+        ):
             which = "a stream's text" if exchange.body.get("stream") else "the text"
             yield Breach(f"{which} is not what its tokens spell", f"{text!r} for {whole!r}", whole)
 
@@ -161,6 +165,13 @@ def _spelled(
         text = witness.text_of(lead + [token for token in tokens if token not in special])
     text = text[len(witness.text_of(lead)) :]
     return text if keep_broken else _whole(text)
+
+
+def _settled(exchange: Exchange, witness: Witness, prompt: list[int], tokens: list[int]) -> str:
+    """The text without the last tokens that end inside a character, which a server holds back."""
+    while (text := _spelled(exchange, witness, prompt, tokens, True)).endswith(_BROKEN):
+        tokens = tokens[:-1]
+    return _whole(text)
 
 
 def _whole(text: str) -> str:

@@ -1,8 +1,6 @@
 import functools
 from dataclasses import replace
 
-import pytest
-
 from evals.traffic.generate import TrafficGenerator
 from evals.traffic.material import Profile, all_pieces
 from evals.traffic.options import options_for

@@ -6,9 +6,10 @@ from evals.client import Client
 from evals.traffic.judge import judge
 from evals.traffic.play import play, sender
 from evals.traffic.rules import CLAIMS
-from evals.traffic.rules.answers import CHAT, COMPLETIONS
+from evals.traffic.rules.answers import CHAT, COMPLETIONS, Exchange, Output, Reply
 from evals.traffic.rules.noise import measure_noise
-from evals.traffic.rules.witness import Noise
+from evals.traffic.rules.texts import text_is_its_tokens
+from evals.traffic.rules.witness import Noise, Witness
 from evals.traffic.trace import Request, Trace
 from tests.support.toy_engine import END, serving
 
@@ -24,6 +25,12 @@ PLANTED = [
         "chat-500",
         [CHATTING],
         f"answered: {CHAT} answered HTTP 500: EngineCore encountered an issue.",
+    ),
+    (
+        "clash-500",
+        [{"stream": True, "stop": ["x"], "min_tokens": 2, "logprobs": 1}],
+        f"answered: {COMPLETIONS} answered HTTP 500: EngineCore encountered an issue. "
+        "(with min_tokens, stop)",
     ),
     ("nan", [{"logprobs": 1}], "answered: a log-probability is NaN or positive"),
     ("penalty-kills", [{"frequency_penalty": 1}], "answered: the engine died"),
@@ -44,6 +51,11 @@ PLANTED = [
         "no-penalty",
         [{"presence_penalty": -2, "frequency_penalty": -2, "max_tokens": 30}],
         "pick: a greedy pick is not the best token under its penalties",
+    ),
+    (
+        "crowded-bias",
+        [SLOW, {"logit_bias": "against"}],
+        "pick: a pick that the options rule out is made in company, and not alone",
     ),
     ("no-top-k", [{"temperature": 2, "top_k": 2}], "pick: a token is outside top_k"),
     (
@@ -148,6 +160,20 @@ def test_the_tolerance_follows_the_precision(faults, low, high):
     with serving(*faults) as engine:
         noise = measure_noise(sender(Client(engine.url, "toy")), can_score=True)
     assert low <= noise.tolerance <= high
+
+
+def test_text_that_is_held_back_for_half_a_character_is_no_violation():
+    spelled = {(7,): "a", (7, 8): "a ok", (7, 8, 9): "a ok \ufffd"}
+
+    def detokenize(route, body):
+        return Reply(200, [{"prompt": spelled[tuple(body["tokens"])]}])
+
+    def symptoms(text):
+        exchange = Exchange(COMPLETIONS, {}, [Output(text, [8, 9], [7], "length")], None)
+        return [each.symptom for each in text_is_its_tokens(exchange, Witness(detokenize, FLOAT32))]
+
+    assert symptoms(" ok") == symptoms(" ok \ufffd") == []
+    assert symptoms(" o") == ["the text is not what its tokens spell"]
 
 
 def test_a_request_without_options_or_ids_can_be_judged():
