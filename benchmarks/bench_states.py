@@ -18,6 +18,7 @@ from flaky_tracker.states.signatures import lane_specificity
 from nightowl_base.counts import Counts
 
 Random = np.random.Generator
+Figure = tuple[str, float, str, float | None]  # its name, value, relation and target
 HOSTS = 20
 REPEATS = 20
 
@@ -83,7 +84,7 @@ def false_alarm_among_faults(random: Random) -> bool:
     return any(look_at_faults(fault[: at + 1]) == "regressed" for at in np.flatnonzero(fault))
 
 
-def measure_nights(random: Random, trials: int) -> Iterable[tuple[str, float, str, float | None]]:
+def measure_nights(random: Random, trials: int) -> Iterable[Figure]:
     for rate, correlation in ((0.1, 0.2), (0.1, 0.05), (0.02, 0.2), (0.3, 0.2)):
         alarms = np.array([nightly_alarms(random, rate, correlation) for _ in range(trials)])
         name = f"30 nights of {REPEATS} at {rate}, correlated at {correlation}"
@@ -130,7 +131,7 @@ def failures_until_lapse(random: Random, later_rate: float, length: int) -> int 
     return next((count for count, at in failures if rise_above(0.1, seen[: at + 1])), None)
 
 
-def measure(trials: int) -> Iterable[tuple[str, float, str, float | None]]:
+def measure(trials: int) -> Iterable[Figure]:
     random = np.random.default_rng(0)
     for rate in (0.05, 0.1, 0.3):
         alarms = share(trials, lambda rate=rate: false_alarm(random, rate))
@@ -156,17 +157,18 @@ def measure(trials: int) -> Iterable[tuple[str, float, str, float | None]]:
     yield from measure_nights(np.random.default_rng(0), trials)
 
 
-def main() -> None:
+def print_figures(figures: Iterable[Figure]) -> None:
+    """Print each figure beside its target, and exit 1 if one is missed."""
     missed = False
-    for name, value, relation, target in measure(int(sys.argv[1]) if sys.argv[1:] else 1000):
+    for name, value, relation, target in figures:
         met = target is None or (value <= target if relation == "<=" else value >= target)
         missed |= not met
         goal = (
             "" if target is None else f"  target {relation} {target}  {'met' if met else 'MISSED'}"
         )
         print(f"{name:<68}{value:>8.4g}{goal}", flush=True)
-    sys.exit(missed)
+    sys.exit(bool(missed))
 
 
 if __name__ == "__main__":
-    main()
+    print_figures(measure(int(sys.argv[1]) if sys.argv[1:] else 1000))

@@ -11,6 +11,7 @@ from nightowl.api import (
     shrink,
     states,
     traffic,
+    triage,
     verify,
 )
 from nightowl_base.errors import InfraError, InputError
@@ -28,5 +29,6 @@ __all__ = [
     "shrink",
     "states",
     "traffic",
+    "triage",
     "verify",
 ]

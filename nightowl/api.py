@@ -45,6 +45,44 @@ def states(
         )
 
 
+def triage(
+    paths: PathLike | Sequence[PathLike] = (),
+    *,
+    run_id: str | None = None,
+    buildkite: str | None = None,
+    queue: Sequence[str] = (),
+    name: str | None = None,
+    lane: str | None = None,
+    base: str | None = None,
+    branch: str | None = None,
+    repo: PathLike | None = None,
+    home: PathLike | None = None,
+) -> Json:
+    """Say which of a pull request's failures are its own. `markdown` holds the same in words."""
+    with own_packages():
+        from flaky_tracker.home import Home
+        from flaky_tracker.triage.asking import TriageQuestion, answer_triage
+        from flaky_tracker.triage.showing import triage_markdown
+        from harness.cli.history_options import queue_lanes
+        from harness.matrix.load import declare_matrix_secrets
+
+        declare_matrix_secrets(None)
+        given = paths if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths]
+        asked = TriageQuestion(
+            paths=[Path(path).expanduser() for path in given],
+            run_id=run_id,
+            buildkite=buildkite,
+            queue_lanes=queue_lanes(list(several(queue))),
+            name=name,
+            lane=lane,
+            base=base,
+            branch=branch,
+            repo=as_path(repo),
+        )
+        found = answer_triage(asked, Home.locate(as_path(home)))
+        return _plain(found) | {"markdown": triage_markdown(found)}
+
+
 def _run(call: calls.RunCall) -> object:
     from harness.fleet.runs import run_checks
 

@@ -22,6 +22,10 @@ _OF_VERDICT = {
     **dict.fromkeys(["failed", "worse", "reproduced", "not_fixed"], Exit.FAILED),
     "confirmed": Exit.PASSED,
     "refuted": Exit.FAILED,
+    **dict.fromkeys(["known_flaky", "broken_on_main"], Exit.PASSED),
+    "new": Exit.FAILED,
+    "infra": Exit.INCOMPLETE,
+    "unsure": Exit.INCONCLUSIVE,
     "incomplete": Exit.INCOMPLETE,
     "inconclusive": Exit.INCONCLUSIVE,
 }

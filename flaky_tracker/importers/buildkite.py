@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -47,7 +47,11 @@ class Selection:
 
 
 def import_pipeline(
-    api: BuildkiteApi, selection: Selection, intake: Intake, progress: Callable[[str], None]
+    api: BuildkiteApi,
+    selection: Selection,
+    intake: Intake,
+    progress: Callable[[str], None],
+    builds: Sequence[BuildkiteBuild] = (),
 ) -> None:
     """Saves build by build. A job that the home has costs no request, so a rerun resumes."""
     masker = Masker(os.environ)
@@ -73,7 +77,7 @@ def import_pipeline(
                     execution.known_fault = known_fault("timeout", title)
             yield execution
 
-    for build in api.builds(selection.since, selection.labels.branch):
+    for build in builds or api.builds(selection.since, selection.labels.branch):
         intake.save(executions(build), selection.labels, masker)
 
 

@@ -1,7 +1,6 @@
 """Buildkite's REST API: paging, rate limits and retries. The token goes to one origin only."""
 
 import codecs
-import ipaddress
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -12,12 +11,12 @@ from urllib.parse import quote, urlencode, urljoin
 
 import msgspec
 import requests
-from urllib3.util import parse_url
 
 from flaky_tracker.importers.source import Output
 from nightowl_base.errors import InfraError, InputError
 from nightowl_base.retries import TransientError, is_transient, with_retries
 from nightowl_base.textfile import MIB
+from nightowl_base.token_session import origin_of, token_session
 
 DEFAULT_URL = "https://api.buildkite.com"
 TOKEN_VARIABLE = "BUILDKITE_API_TOKEN"
@@ -90,22 +89,11 @@ class BuildkiteApi:
             scopes = "the scopes read_builds and read_build_logs"
             raise InputError(f"set {TOKEN_VARIABLE} to an API access token with {scopes}")
         self.pipeline = f"{slugs[1]}/{slugs[2]}"
-        self._origin = _origin(url)
-        scheme, host, _ = self._origin
-        if not host or not (scheme == "https" or (scheme == "http" and _is_loopback(host))):
-            raise InputError("the API's URL must be https://HOST, or the token would travel bare")
+        self._origin, self._session = origin_of(url), token_session(url, token)
         root = url.rstrip("/").removesuffix("/v2")
         self._builds_url = f"{root}/v2/organizations/{slugs[1]}/pipelines/{slugs[2]}/builds"
         self._progress, self._sleep = progress, sleep
         self._pause = 0.0  # owed before the next request
-        self._session = requests.Session()
-        self._session.trust_env = not _is_loopback(host)  # no proxy for this machine
-
-        def authorise(request: requests.PreparedRequest) -> requests.PreparedRequest:
-            request.headers["Authorization"] = f"Bearer {token}"
-            return request
-
-        self._session.auth = authorise  # unlike a header, this outranks ~/.netrc
 
     def builds(self, since: datetime, branch: str | None) -> Iterator[BuildkiteBuild]:
         """Newest first, with the jobs that were retried."""
@@ -132,6 +120,19 @@ class BuildkiteApi:
                     url, depth = first, 0
         raise InfraError("Buildkite's pages lead back to an earlier page")
 
+    def build(self, number: int) -> BuildkiteBuild:
+        """Fetch one build, with the jobs that were retried."""
+        url = f"{self._builds_url}/{number}?include_retried_jobs=true"
+        response, body = self._get(url, _read_page)
+        if response.status_code == 404:
+            raise InputError(f'this token sees no build {number} of "{self.pipeline}" at Buildkite')
+        if response.status_code != 200:
+            raise self._refusal(response, "read_builds")
+        try:
+            return msgspec.json.decode(body, type=BuildkiteBuild)
+        except msgspec.DecodeError as error:
+            raise InfraError(f"Buildkite's answer is not a build: {error}") from None
+
     def _page(self, url: str) -> tuple[list[BuildkiteBuild], str | None]:
         """Its builds, and the link to the next."""
         response, body = self._get(url, _read_page)
@@ -157,7 +158,7 @@ class BuildkiteApi:
         self, url: str, read: Callable[[requests.Response], str]
     ) -> tuple[requests.Response, str]:
         for _ in range(_MAX_REDIRECTS):
-            if (origin := _origin(url)) != self._origin:
+            if (origin := origin_of(url)) != self._origin:
                 place = "{}://{}:{}".format(*origin)
                 raise ElsewhereError(f"Buildkite pointed at {place}, where the token is not sent")
             self._wait(self._pause)
@@ -240,19 +241,3 @@ def _join(url: str, link: str) -> str:
         return urljoin(url, link)
     except ValueError:
         raise InfraError("Buildkite's answer has a link that is not a URL") from None
-
-
-def _origin(url: str) -> tuple[str | None, str | None, int | None]:
-    """By the parser that makes the connection, so that the two cannot disagree."""
-    try:
-        parts = parse_url(url)
-    except ValueError:
-        return None, None, None
-    return parts.scheme, parts.host, parts.port or (443 if parts.scheme == "https" else 80)
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host == "localhost"

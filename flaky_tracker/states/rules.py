@@ -46,6 +46,14 @@ def failing_streak(failed: Flags) -> int:
     return len(failed) if failed.all() else int(failed[::-1].argmin())
 
 
+def is_failing(failed: Flags) -> bool:
+    """Say whether the newest failures in a row are more than the rate before them explains."""
+    if (streak := failing_streak(failed)) < FAILING_FAILURES:
+        return False
+    chance = failed[:-streak].mean() ** streak if streak < len(failed) else 0
+    return bool(chance <= STREAK_CHANCE or streak > LONGEST_FLAKY_STREAK)
+
+
 def judge(
     failed: Flags, started_at: Floats, new_commit: Flags | None = None, searches: int = 1
 ) -> Judgement:
@@ -99,10 +107,8 @@ def _state(failed: Flags, started_at: Floats, cuts: list[Cut]) -> State:
     # Failures that no pass has followed do not mix with passes, whatever came before them.
     streak = failing_streak(since)
     mixed = failures > streak
-    if streak >= FAILING_FAILURES:
-        chance = since[:-streak].mean() ** streak if mixed else 0
-        if chance <= STREAK_CHANCE or streak > LONGEST_FLAKY_STREAK:
-            return "failing"
+    if is_failing(since):
+        return "failing"
     if failures >= FEWEST_FAILURES and mixed:
         return "flaky"
     lately = now - started_at[start:][since].max() <= LATELY_DAYS * DAY

@@ -1,6 +1,6 @@
 """Answer a call of `run`: the checks, here or on Slurm, and then the hunts and the report."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -71,6 +71,8 @@ def run_checks(call: RunCall) -> JudgedRun:
     else:
         order = order_matrix(matrix, options, checks, tags)
         verdict = carry_out(order, lambda run: run_under_pytest(run, call.jobs or 1))
+    if order.plan.pull_request and verdict.word != "passed" and not verdict.interrupted:
+        verdict = _with_triage(verdict, order)
     hunts = _night_hunts(call, matrix, order) if wants_hunts else None
     return JudgedRun(call, matrix, order, verdict, hunts)
 
@@ -80,3 +82,15 @@ def _night_hunts(call: RunCall, matrix: Matrix, order: Order) -> "NightHunts":
     from harness.hunt.unattended import NightHunts, Venue
 
     return NightHunts(matrix, order, call.jobs, was_asked=False, venue=Venue(site_of(call.on)))
+
+
+def _with_triage(verdict: Verdict, order: Order) -> Verdict:
+    """Add whose the failures are. The verdict stands, since scripts rely on its exit status."""
+    from flaky_tracker.triage.asking import TriageQuestion, answer_triage
+
+    try:
+        found = answer_triage(TriageQuestion(run_id=order.plan.run_id), order.home)
+    except InputError as error:
+        tell(f"warning: the failures were not triaged: {error}")
+        return verdict
+    return replace(verdict, triage=found)

@@ -21,6 +21,11 @@ def summary_lines(verdict: Verdict) -> Iterator[str]:
         yield f"Reproduce: nightowl repro --on slurm --attempt {unexcused[0].id}"
     elif unexcused:
         yield f"Reproduce: {repro_attempt_command(unexcused[0].id)}"
+    if verdict.triage:
+        from flaky_tracker.triage.showing import triage_lines
+
+        yield ""
+        yield from triage_lines(verdict.triage)
 
 
 def _attempt_lines(verdict: Verdict, attempt: Attempt) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import msgspec
 
@@ -12,6 +12,9 @@ from flaky_tracker.records import UNKNOWN_COMMIT, Attempt, Outcome
 from flaky_tracker.verdicts import LaneWord, Word, judge_lane, judge_lanes
 from nightowl_base.exits import exit_for
 from nightowl_base.wording import counted, listed
+
+if TYPE_CHECKING:
+    from flaky_tracker.triage.results import Triage
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Verdict:
     note: str | None = None  # why it ran as this lane
     bundle: Path | None = None
     on_slurm: bool = False
+    triage: "Triage | None" = None  # of a pull request that did not pass
 
     def is_excused(self, attempt: Attempt) -> bool:
         return attempt.id in self.excuses and self.excuses[attempt.id].excused
@@ -68,6 +72,7 @@ class Verdict:
             "lanes": self.lanes,
             "interrupted": self.interrupted,
             "bundle": self.bundle,
+            "triage": self.triage,
             "attempts": [
                 msgspec.structs.asdict(attempt)
                 | {"kind": attempt.kind, "quarantined": self.is_excused(attempt)}

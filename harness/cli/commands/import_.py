@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from harness.cli.history_options import queue_lanes
 from harness.cli.options import HISTORY_PANEL, HomeOption, JsonOption
 from harness.cli.output import finish, print_json, say
 from nightowl_base.errors import InfraError, InputError
@@ -100,7 +101,7 @@ def import_(
 
         token = os.environ.get(TOKEN_VARIABLE, "").strip()
         api = BuildkiteApi(pipeline, token, api_url or DEFAULT_URL, progress=tell)
-        selection = Selection(_since(since), labels, _queue_lanes(queues or []), not no_logs)
+        selection = Selection(_since(since), labels, queue_lanes(queues or []), not no_logs)
 
     tally, outage = Tally(), None
     with open_store(Home.locate(home)) as store:
@@ -137,16 +138,6 @@ def _since(text: str) -> datetime:
         raise InputError(
             f'--since "{text}" is neither days, as 14d, nor a date, as 2026-01-31'
         ) from None
-
-
-def _queue_lanes(pairs: list[str]) -> dict[str, str]:
-    lanes = {}
-    for pair in pairs:
-        queue, _, lane = (part.strip() for part in pair.partition("="))
-        if not queue or not lane:
-            raise InputError(f'--queue "{pair}" is not QUEUE=LANE, as gpu_1_queue=l4')
-        lanes[queue] = lane
-    return lanes
 
 
 def _show(tally: "Tally", outage: str | None, as_json: bool) -> None:

@@ -1,0 +1,43 @@
+"""An HTTP session whose token goes to one origin only, and never travels bare."""
+
+import ipaddress
+
+import requests
+from urllib3.util import parse_url
+
+from nightowl_base.errors import InputError
+
+HttpOrigin = tuple[str | None, str | None, int | None]
+
+
+def token_session(url: str, token: str) -> requests.Session:
+    """Make a session for the API at `url`. A request to any other origin gets no token."""
+    scheme, host, _ = origin = origin_of(url)
+    if not host or not (scheme == "https" or (scheme == "http" and _is_loopback(host))):
+        raise InputError("the API's URL must be https://HOST, or the token would travel bare")
+
+    def authorise(request: requests.PreparedRequest) -> requests.PreparedRequest:
+        if origin_of(request.url or "") == origin:
+            request.headers["Authorization"] = f"Bearer {token}"
+        return request
+
+    session = requests.Session()
+    session.trust_env = not _is_loopback(host)  # no proxy for this machine
+    session.auth = authorise  # unlike a header, this outranks ~/.netrc
+    return session
+
+
+def origin_of(url: str) -> HttpOrigin:
+    """Read a URL by the parser that makes the connection, so that the two cannot disagree."""
+    try:
+        parts = parse_url(url)
+    except ValueError:
+        return None, None, None
+    return parts.scheme, parts.host, parts.port or (443 if parts.scheme == "https" else 80)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host == "localhost"
