@@ -10,6 +10,7 @@ from nightowl_base.intervals import percent
 # GitHub refuses a title past 256 characters and a body past 65,536.
 _LONGEST_TITLE = 250
 _MOST_ROWS = 40
+_MOST_TESTS = 20
 _LONGEST_EXCERPT = 8000
 
 
@@ -20,6 +21,35 @@ class Draft:
 
     def as_markdown(self) -> str:
         return f"# {markdown_text(self.title)}\n\n{self.body}\n"
+
+
+def failure_draft(
+    subject: str,
+    fault: str,
+    *,
+    tests: Sequence[str],
+    is_flaky: bool,
+    is_reproduced: bool,
+    description: Iterable[str],
+    history: Iterable[str],
+) -> Draft:
+    """Fill in vLLM's form for a CI failure, as GitHub renders it. The last two are Markdown."""
+    boxes = {
+        "Flaky test": is_flaky,
+        "Can reproduce locally": is_reproduced,
+        "Caused by external libraries (e.g. bug in `transformers`)": False,
+    }
+    names = "\n".join(one_line(test, 300) for test in tests[:_MOST_TESTS])
+    fields = {
+        "Name of failing test": [markdown_block(names), more(len(tests), _MOST_TESTS, "test")],
+        "Basic information": ["\n".join(f"- [{' x'[on]}] {box}" for box, on in boxes.items())],
+        "🧪 Describe the failing test": description,
+        "📝 History of failing test": history,
+        "CC List.": ["_No response_"],
+    }
+    parts = (part for label, answer in fields.items() for part in (f"### {label}", *answer))
+    title = f"[CI Failure]: {one_line(subject, 100)} - {one_line(fault, 135)}"
+    return Draft(title, "\n\n".join(filter(None, parts)))
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -49,23 +79,35 @@ def _comparison_cells(rows: Sequence[ComparisonRow]) -> Iterator[Sequence[str]]:
 def hunt_draft(hunt: Hunt) -> Draft:
     since = f" since {hunt.blamed[0][:12]}" if hunt.verdict == "culprit" and hunt.blamed else ""
     finding = hunt.title or (hunt.verdict or hunt.status).replace("_", " ")
-    title = f"{one_line(hunt.check, 80)} on {hunt.lane}: {one_line(finding, 120)}{since}"
-    return Draft(one_line(title, _LONGEST_TITLE), "\n\n".join(filter(None, _hunt_parts(hunt))))
+    subject = f"{one_line(hunt.check, 80)} on {hunt.lane}"
+    if not hunt.faults or hunt.kind in ("compare", "verify"):  # these report on a change
+        title = one_line(f"{subject}: {one_line(finding, 120)}{since}", _LONGEST_TITLE)
+        return Draft(title, "\n\n".join(filter(None, [*_finding(hunt), *_evidence(hunt)])))
+    return failure_draft(
+        subject,
+        f"{one_line(finding, 110)}{since}",
+        tests=[hunt.check],
+        is_flaky=any(0 < commit.failures < commit.runs for commit in hunt.commits),
+        is_reproduced=True,
+        description=_finding(hunt),
+        history=_evidence(hunt),
+    )
 
 
-def _hunt_parts(hunt: Hunt) -> Iterator[str]:
+def _finding(hunt: Hunt) -> Iterator[str]:
     # A sentence at a time, since long text is clipped.
     for paragraph in (hunt.sentence, *hunt.notes):
         yield ". ".join(map(markdown_text, paragraph.split(". ")))
     chased = [fault for fault in hunt.faults if fault.signature == hunt.signature] or hunt.faults
     if chased and chased[0].excerpt:
-        yield "## The failure"
         yield markdown_block(chased[0].excerpt[-_LONGEST_EXCERPT:])
-    yield "## Evidence"
+    yield "To repeat it:"
+    yield markdown_block(hunt.command, "sh")
+
+
+def _evidence(hunt: Hunt) -> Iterator[str]:
     yield from _evidence_tables(hunt)
     yield markdown_text(f"Hunt {hunt.id}, on {hunt.host or 'an unnamed host'}. Runs: {hunt.runs}.")
-    yield "## To repeat it"
-    yield markdown_block(hunt.command, "sh")
 
 
 def _evidence_tables(hunt: Hunt) -> Iterator[str]:

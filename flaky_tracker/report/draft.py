@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 
-from flaky_tracker.drafts import Draft, table
+from flaky_tracker.drafts import Draft, failure_draft, table
 from flaky_tracker.markup import (
     interval,
     markdown_block,
     markdown_link,
     markdown_text,
-    one_line,
 )
 from flaky_tracker.records import Attempt
 from flaky_tracker.report.faults import FaultSummary
@@ -29,16 +28,30 @@ def signature_draft(
     *,
     simulated: bool,
 ) -> Draft:
-    """Titled as vLLM titles its own: `[CI Failure]: <job> - <test>`."""
+    """Draft a fault's issue in vLLM's form."""
     where = f"{listed(fault.checks, 'and', 1)} on {listed(fault.lanes, 'and')}"
-    title = f"[CI Failure]: {one_line(where, 110)} - {one_line(found.title, 120)}"
-    parts = [f"**{SIMULATED}**" if simulated else "", *_parts(fault, found, sightings, excerpt)]
-    return Draft(title, "\n\n".join(filter(None, parts)))
+    rate = fault.row.current if fault.row else None
+    return failure_draft(
+        where,
+        found.title,
+        tests=fault.checks,
+        is_flaky=fault.state != "failing" and bool(rate and 1 < rate.failures < rate.attempts),
+        is_reproduced=bool(fault.culprit) or any(a.purpose == "repro" for a in sightings),
+        description=[f"**{SIMULATED}**" * simulated, *_description(fault, sightings, excerpt)],
+        history=_history(fault, found, sightings),
+    )
 
 
-def _parts(
-    fault: FaultSummary, found: Signature, sightings: list[Attempt], excerpt: str
-) -> Iterator[str]:
+def _description(fault: FaultSummary, sightings: list[Attempt], excerpt: str) -> Iterator[str]:
+    yield markdown_text(fault.title)
+    if excerpt := excerpt or next((attempt.message for attempt in sightings), ""):
+        yield markdown_block(excerpt[-_LONGEST_EXCERPT:])
+    if fault.row and fault.command:
+        yield f"To reproduce it, on {markdown_text(fault.row.lane)}:"
+        yield markdown_block(fault.command, "sh")
+
+
+def _history(fault: FaultSummary, found: Signature, sightings: list[Attempt]) -> Iterator[str]:
     count = f"It failed {found.failures:,} of {found.attempts:,} attempts"
     count += f" (95% interval {interval(found.interval)})"
     count = count if found.failures else f"Attempts that it kept from running: {found.infra:,}"
@@ -54,12 +67,6 @@ def _parts(
         yield table(
             ["lane", "failed"], ((lane, f"{r.failures} of {r.attempts}") for lane, r in rates)
         )
-    if excerpt := excerpt or next((attempt.message for attempt in sightings), ""):
-        yield "## The failure"
-        yield markdown_block(excerpt[-_LONGEST_EXCERPT:])
-    if fault.row and fault.command:
-        yield f"## To reproduce it, on {markdown_text(fault.row.lane)}"
-        yield markdown_block(fault.command, "sh")
     jobs = [markdown_link(f"{a.started_at:%Y-%m-%d}", a.url) for a in sightings]
     if jobs := list(filter(None, jobs)):
         yield f"CI jobs: {', '.join(jobs[:_MOST_JOBS])}"

@@ -78,7 +78,7 @@ def list_faults(findings: Findings) -> list[FaultSummary]:
 
 
 def next_step(findings: Findings) -> NextStep | None:
-    """Reproduce the worst of tonight's failures that no quarantine covers."""
+    """Pursue the worst of tonight's failures that no quarantine covers."""
     failed = {
         (findings.renames.current(attempt.check), attempt.lane): attempt
         for attempt in findings.tonight
@@ -86,6 +86,9 @@ def next_step(findings: Findings) -> NextStep | None:
     }
     for row in findings.survey.rows:
         if attempt := failed.get((row.check, row.lane)):
+            for incident in findings.survey.incidents:
+                if (row.check, row.lane) in incident.checks and not incident.blamed:
+                    return NextStep(incident.lane, incident.command)
             is_eval = attempt.purpose == "eval"  # then no matrix knows it by its name
             command = repro_attempt_command(attempt.id) if is_eval else repro_command(row)
             return NextStep(row.lane, command)

@@ -74,6 +74,12 @@ class Findings:
         return attempt.id in self.excuses and self.excuses[attempt.id].excused
 
     @cached_property
+    def lone_news(self) -> list[News]:
+        """The news, less that of checks which an incident tells of."""
+        told = {key for incident in self.survey.incidents for key in incident.checks}
+        return [n for n in self.news if n.about != "check" or (n.name, n.lane) not in told]
+
+    @cached_property
     def cells(self) -> dict[Slot, Cell]:
         return {(cell.check, cell.lane): cell for cell in self.history.cells}
 

@@ -12,6 +12,7 @@ from flaky_tracker.report.findings import Findings
 from flaky_tracker.report.news import News
 from flaky_tracker.report.night_page import sort_tonight
 from flaky_tracker.report.verdict import LaneVerdict, describe_outcomes
+from flaky_tracker.states.results import Incident
 from nightowl_base.wording import listed, short
 
 SIMULATED = "Simulated data: nothing here ran on any hardware."
@@ -39,6 +40,7 @@ def json_summary(findings: Findings, faults: list[FaultSummary]) -> dict[str, An
         "commits": verdict.commits,
         "outcomes": verdict.outcomes,
         "culprits": findings.survey.culprits[:_MOST_JSON_ROWS],
+        "incidents": findings.survey.incidents[:_MOST_JSON_ROWS],
         "next": step,
         "lanes": verdict.lanes,
         "changes": findings.news[:_MOST_JSON_ROWS],
@@ -99,7 +101,8 @@ def _blocks(findings: Findings, faults: list[FaultSummary]) -> Iterator[str]:
         text = markdown_text(f"{attempt.check} on {attempt.lane}: {attempt.message}".rstrip(": "))
         return f"- **{outcome}** {text} {markdown_link('job', attempt.url)}".rstrip()
 
-    yield from _section("Since the night before", "change", findings.news, _news_line)
+    yield from _section("Incidents", "incident", findings.survey.incidents, _incident_line)
+    yield from _section("Since the night before", "change", findings.lone_news, _news_line)
     yield from _section("Did not pass", "attempt", tonight.troubled, attempt_line)
     yield from _section("Passed, with caveats", "check", tonight.weakened, _caveat_line)
     header = "| Lane | Tonight | Attempts |\n|---|---|---|\n"
@@ -121,6 +124,12 @@ def _section(
 
 def _lanes(attempts: list[Attempt]) -> list[str]:
     return sorted({attempt.lane for attempt in attempts})
+
+
+def _incident_line(incident: Incident) -> str:
+    checks = listed(sorted({check for check, _ in incident.checks}), "and")
+    texts = (incident.sentence, f"Checks: {checks}.", incident.next_step)
+    return f"- **{incident.state}** {' '.join(map(markdown_text, texts))}"
 
 
 def _news_line(news: News) -> str:

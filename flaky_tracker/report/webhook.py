@@ -62,10 +62,19 @@ def compose(findings: Findings, told: Told) -> tuple[str, Told]:
     """The message, which is empty if nothing changed, and what the channel knows after it."""
     verdict = findings.verdict
     absent = [lane.lane for lane in verdict.lanes if lane.standing == "missing"]
-    changes = {f"{describe_move(n)}: {n.subject}": n.detail for n in findings.news}
+    changes = {f"{describe_move(n)}: {n.subject}": n.detail for n in findings.lone_news}
     culprits = {f"{c.hunt} {c.script}": c for c in findings.survey.culprits}
-    known = Told(verdict.word, absent, [*culprits, *changes])
+    incidents = {
+        f"{i.state} {i.commit or i.host} {i.started_at:%Y-%m-%d}": i
+        for i in findings.survey.incidents
+    }
+    known = Told(verdict.word, absent, [*culprits, *incidents, *changes])
     lines = [_culprit_line(findings, c) for key, c in culprits.items() if key not in told.changes]
+    lines += [
+        f"Incident, {found.state}: {clipped(found.sentence, 200)} {found.next_step}"
+        for key, found in incidents.items()
+        if key not in told.changes
+    ]
     lines += [f"{lane} did not report." for lane in absent if lane not in told.absent_lanes]
     lines += [
         f"{lane.lane} reports again."

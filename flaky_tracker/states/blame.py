@@ -17,7 +17,12 @@ def with_culprits(survey: Survey, hunts: Iterable[Hunt]) -> Survey:
         for culprit in known
         if (row := rows.get((culprit.check, culprit.lane))) and _still_holds(culprit, row)
     ]
-    return replace(survey, culprits=current)
+    blamed = {(c.check, c.lane): c.blamed for c in reversed(current) if c.commits}
+    incidents = [
+        replace(found, blamed=next(filter(None, map(blamed.get, found.checks)), None))
+        for found in survey.incidents
+    ]
+    return replace(survey, culprits=current, incidents=incidents)
 
 
 def _still_holds(culprit: Culprit, row: Row) -> bool:

@@ -149,6 +149,27 @@ class HostRate(msgspec.Struct, frozen=True, kw_only=True):
     stale: bool
 
 
+class Incident(msgspec.Struct, frozen=True, kw_only=True):
+    """Failures that began together, and the one step to take about them all."""
+
+    sentence: str
+    state: State  # the worst among its checks
+    commit: str | None  # None if a host is to blame
+    host: str | None
+    started_at: datetime
+    checks: list[tuple[str, str]]  # each with its lane
+    lane: str  # to run the command on
+    command: str
+    blamed: str | None = None  # the culprit of one of its checks, once a hunt has found it
+
+    @property
+    def next_step(self) -> str:
+        if self.blamed:
+            return f"Next: revert or mend {self.blamed}."
+        place = f"a host of {self.lane} other than {self.host}" if self.host else self.lane
+        return f"Next, on {place}: {self.command}"
+
+
 class Survey(msgspec.Struct, frozen=True, kw_only=True):
     as_of: datetime
     branches: tuple[str, ...]
@@ -160,3 +181,4 @@ class Survey(msgspec.Struct, frozen=True, kw_only=True):
     left_out: dict[str, int]  # attempts that count toward no state, by reason
     warnings: list[str]
     culprits: list[Culprit] = []  # of the faults that are still there, newest first
+    incidents: list[Incident] = []  # largest first

@@ -73,6 +73,11 @@ def _narrow(found: Survey, patterns: list[str], lane: str | None) -> Survey:
         rows=[row for row in on_lane if row.check in chosen],
         signatures=[s for s in found.signatures if chosen & set(s.checks) and shown & set(s.lanes)],
         culprits=[c for c in found.culprits if c.check in chosen and c.lane in shown],
+        incidents=[
+            incident
+            for incident in found.incidents
+            if any(check in chosen and lane in shown for check, lane in incident.checks)
+        ],
         hosts=[host for host in found.hosts if host.lane in shown],
         suspects=[suspect for suspect in found.suspects if suspect.lane in shown],
     )

@@ -9,6 +9,7 @@ from flaky_tracker.scope import tracked_branches
 from flaky_tracker.states.commit_order import git_ranks
 from flaky_tracker.states.history import History, arrange
 from flaky_tracker.states.hosts import survey_hosts
+from flaky_tracker.states.incidents import find_incidents
 from flaky_tracker.states.results import WORST_FIRST, Difference, Survey
 from flaky_tracker.states.rows import judge_cell
 from flaky_tracker.states.signatures import group_signatures
@@ -67,6 +68,7 @@ def examine(
         hosts=hosts,
         suspects=suspects,
         left_out=history.left_out,
+        incidents=find_incidents(history, cells),
         warnings=[str(problem) for problem in (*store.problems, *problems)],
     )
     return found, history

@@ -32,6 +32,11 @@ class OnMain:
     streak: int = 0  # of the newest attempts, which all showed it
     is_broken: bool = False
 
+    @property
+    def may_have_broken(self) -> bool:
+        """Say whether it has only just appeared, so that its rate may be anything."""
+        return 0 < self.streak == self.rate.failures and not self.is_broken
+
 
 @dataclass(frozen=True)
 class OnChange:
@@ -49,8 +54,9 @@ def on_main(seen: Flags, started_at: Floats, new_commit: Flags, *, symptom: bool
     """Sum up a fault's history. `seen` marks the attempts that showed it, oldest first."""
     cuts = judge(seen, started_at, new_commit).cuts
     since, streak = seen[cuts[-1].at if cuts else 0 :], failing_streak(seen)
-    # A fault that is told from all others needs to show only once, if it never had before.
-    arrived = not symptom and len(seen) - streak >= CLEAN_ATTEMPTS and 0 < streak == seen.sum()
+    # A fault that is told from all others needs no long streak, if it had never shown before.
+    clean = len(seen) - streak if streak == seen.sum() else 0
+    arrived = not symptom and clean * streak >= 2 * CLEAN_ATTEMPTS
     rate = Counts(len(since), int(np.count_nonzero(since)))
     return OnMain(rate, streak, bool(arrived) or is_failing(since))
 
@@ -63,6 +69,8 @@ def rule_on(main: OnMain, own: OnChange, *, symptom: bool) -> Ruling:
         main.rate.attempts >= CLEAN_ATTEMPTS or own.rate.failures >= FAILING_FAILURES
     ):
         return "new"
+    if main.may_have_broken and not own.passes:
+        return "unsure"
     # The first failure is no evidence of a rate: it is why anybody asks.
     chance = _chance_of_at_least(own.rate.failures - 1, own.rate.attempts - 1, main.rate)
     if chance <= BLAME_CHANCE:
@@ -78,6 +86,8 @@ def reruns_to_settle(main: OnMain, own: OnChange, *, symptom: bool) -> tuple[int
         outcomes = ((n, own.after(n * failures, n * passes)) for n in range(1, MOST_RERUNS + 1))
         return next((n for n, o in outcomes if rule_on(main, o, symptom=symptom) != "unsure"), None)
 
+    if main.may_have_broken and not own.passes:  # these are to be run at the base
+        return max(1, FAILING_FAILURES - main.streak), False
     to_blame, to_excuse = needed(1, 0), needed(0, 1)
     return max(to_blame or MOST_RERUNS, to_excuse or 0), to_excuse is not None
 

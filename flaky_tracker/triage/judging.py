@@ -44,7 +44,7 @@ def triage_attempts(
     if repo and base:
         base = resolved(repo, base)
     elif repo and len(heads) == 1:
-        base = merge_base(repo, *heads, branches)
+        base = merge_base(repo, heads.pop(), branches)
     runs = {*own_runs, *(attempt.run_id for attempt in attempts if attempt.run_id)}
     history = BaseHistory(store, base, branches, repo, runs)
     by_check = defaultdict(list)
@@ -118,6 +118,10 @@ class _Judge:
         elif ruling == "unsure":
             reruns, can_pass = reruns_to_settle(main, own, symptom=fault.symptom)
             advice = _rerun_advice(reruns, can_pass=can_pass)
+            if main.may_have_broken and not own.passes:
+                advice = (
+                    f"Main may just have broken; {counted(reruns, 'rerun')} at the base would tell."
+                )
         elif ruling == "new" and main.rate.failures:
             advice = "That is far above its rate."
         elif fault.symptom and ruling != "new":

@@ -1,20 +1,21 @@
 """Gather a change's attempts: from the home, or from files and builds, which are not kept."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from flaky_tracker.diagnosis import diagnose_file
+from flaky_tracker.diagnosis import diagnose_file, diagnose_text
 from flaky_tracker.importers.buildkite import Selection, import_pipeline
 from flaky_tracker.importers.buildkite_api import BuildkiteApi
 from flaky_tracker.importers.executions import Labels, ReportedExecution
 from flaky_tracker.importers.intake import Intake
 from flaky_tracker.importers.paths import PathImporter
 from flaky_tracker.index.columns import Codes
-from flaky_tracker.records import Attempt
+from flaky_tracker.records import Attempt, Diagnosis
 from flaky_tracker.scope import Origin, reason_left_out
 from flaky_tracker.states.likelihoods import Flags
 from flaky_tracker.store import Store
@@ -22,9 +23,11 @@ from flaky_tracker.triage.base import HASH
 from nightowl_base.errors import InputError
 from nightowl_base.secrets import Masker
 from nightowl_base.streams import tell
+from nightowl_base.textfile import MIB
 
 _CHANGES = ("pull_requests", "other_branches")
 _LOG_SUFFIXES = (".log", ".txt", ".out")
+_TESTS_END = re.compile(r"\d+ passed\b.{0,200} in \d.{0,200}")
 _UNFINISHED_STATES = ("waiting", "scheduled", "assigned", "accepted", "running", "limited")
 
 
@@ -68,10 +71,15 @@ def read_files(paths: Sequence[Path], labels: Labels, name: str | None, intake: 
     tally = intake.tally
     for number, path in enumerate({path.resolve(): path for path in paths}.values()):
         own = replace(labels, run_id=f"triage-file-{number}")  # a rerun may give an equal file
+        fault, failures = None, tally.outcomes["failed"]
         if name is None:
             PathImporter(intake, own).import_paths([path])
-        is_log = name is not None or (tally.errors and path.suffix.lower() in _LOG_SUFFIXES)
-        if is_log and (fault := diagnose_file(path)):
+        is_log = path.is_file() and path.suffix.lower() in _LOG_SUFFIXES
+        if name is not None or (is_log and tally.errors):
+            fault = diagnose_file(path)
+        elif is_log and tally.outcomes["failed"] == failures:
+            fault = _after_the_tests(path)
+        if fault:
             failure = ReportedExecution(
                 check=name or path.stem, outcome="failed", output=fault.excerpt, known_fault=fault
             )
@@ -81,6 +89,14 @@ def read_files(paths: Sequence[Path], labels: Labels, name: str | None, intake: 
             raise InputError("shows no failure, and a log cannot prove that a job passed", path)
         if tally.errors:
             raise tally.errors[0]
+
+
+def _after_the_tests(log: Path) -> Diagnosis | None:
+    """Find what failed a job whose tests had all passed."""
+    with log.open("rb") as stream:
+        stream.seek(max(0, log.stat().st_size - MIB))
+        *tests, after = _TESTS_END.split(stream.read().decode(errors="replace"))
+    return diagnose_text(after) if tests else None
 
 
 def read_build(api: BuildkiteApi, number: int, selection: Selection, intake: Intake) -> None:

@@ -24,6 +24,13 @@ def status_lines(
     for culprit in found.culprits if everything else found.culprits[:MOST_VERDICTS]:
         yield from culprit_lines(culprit, home or Home.locate(None))
         yield ""
+    incidents = found.incidents if everything else found.incidents[:MOST_VERDICTS]
+    for incident in incidents:
+        yield f"Incident: {incident.sentence}"
+        yield f"Checks: {listed(sorted({check for check, _ in incident.checks}), 'and')}."
+        yield f"{incident.next_step}\n"
+    # An incident's checks have had their next step, unless they were asked for by name.
+    told = {key for incident in incidents for key in incident.checks if not explain_all}
     if not found.rows:
         yield "No attempts count yet. Start with `nightowl run`, or `nightowl import PATH`."
     else:
@@ -36,6 +43,7 @@ def status_lines(
         yield "Recent: " + "  ".join(f"{mark} {outcome}" for outcome, mark in _MARKS.items())
         by_id = {signature.signature: signature for signature in found.signatures}
         explained = [row for row in rows if explain_all or row.state in (*_TROUBLED, "fixed")]
+        explained = [row for row in explained if everything or (row.check, row.lane) not in told]
         for row in explained if everything else explained[:MOST_VERDICTS]:
             yield ""
             yield from sentences.verdict(row, by_id)
