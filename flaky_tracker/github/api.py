@@ -12,9 +12,9 @@ from urllib.parse import urlencode, urljoin
 import msgspec
 import requests
 
+from nightowl_base.api_tokens import bearer_for, may_use_proxy, origin_of
 from nightowl_base.errors import InfraError, InputError
 from nightowl_base.retries import TransientError, is_transient, with_retries
-from nightowl_base.token_session import origin_of, token_session
 
 TOKEN_VARIABLE = "GITHUB_TOKEN"
 LOGIN_VARIABLE = "NIGHTOWL_GITHUB_LOGIN"
@@ -56,7 +56,9 @@ class GitHubApi:
             raise InputError(f"set {TOKEN_VARIABLE} to a token that may read and write issues")
         self.repository, self._sleep, self._has_written = repository, sleep, False
         self._root = (os.environ.get("GITHUB_API_URL") or "https://api.github.com").rstrip("/")
-        self._session = token_session(self._root, token)
+        self._session = requests.Session()
+        self._session.auth = bearer_for(self._root, token)
+        self._session.trust_env = may_use_proxy(self._root)
         self._session.headers.update(_HEADERS)
 
     @cached_property

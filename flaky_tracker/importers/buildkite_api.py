@@ -13,10 +13,10 @@ import msgspec
 import requests
 
 from flaky_tracker.importers.source import Output
+from nightowl_base.api_tokens import bearer_for, may_use_proxy, origin_of
 from nightowl_base.errors import InfraError, InputError
 from nightowl_base.retries import TransientError, is_transient, with_retries
 from nightowl_base.textfile import MIB
-from nightowl_base.token_session import origin_of, token_session
 
 DEFAULT_URL = "https://api.buildkite.com"
 TOKEN_VARIABLE = "BUILDKITE_API_TOKEN"
@@ -89,7 +89,8 @@ class BuildkiteApi:
             scopes = "the scopes read_builds and read_build_logs"
             raise InputError(f"set {TOKEN_VARIABLE} to an API access token with {scopes}")
         self.pipeline = f"{slugs[1]}/{slugs[2]}"
-        self._origin, self._session = origin_of(url), token_session(url, token)
+        self._origin, self._session = origin_of(url), requests.Session()
+        self._session.auth, self._session.trust_env = bearer_for(url, token), may_use_proxy(url)
         root = url.rstrip("/").removesuffix("/v2")
         self._builds_url = f"{root}/v2/organizations/{slugs[1]}/pipelines/{slugs[2]}/builds"
         self._progress, self._sleep = progress, sleep

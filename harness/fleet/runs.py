@@ -10,7 +10,9 @@ from harness.run.sealed import run_under_pytest
 from harness.run.session import carry_out
 from harness.run.verdict import Verdict
 from nightowl_base.calls import RunCall, as_path, several
+from nightowl_base.errors import InputError
 from nightowl_base.exits import Exit, exit_for
+from nightowl_base.streams import tell
 
 if TYPE_CHECKING:
     from harness.hunt.unattended import NightHunts

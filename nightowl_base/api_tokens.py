@@ -1,6 +1,7 @@
-"""An HTTP session whose token goes to one origin only, and never travels bare."""
+"""An API's token goes to one origin only, and never travels bare."""
 
 import ipaddress
+from collections.abc import Callable
 
 import requests
 from urllib3.util import parse_url
@@ -8,10 +9,11 @@ from urllib3.util import parse_url
 from nightowl_base.errors import InputError
 
 HttpOrigin = tuple[str | None, str | None, int | None]
+Authoriser = Callable[[requests.PreparedRequest], requests.PreparedRequest]
 
 
-def token_session(url: str, token: str) -> requests.Session:
-    """Make a session for the API at `url`. A request to any other origin gets no token."""
+def bearer_for(url: str, token: str) -> Authoriser:
+    """Make a session's `auth` for the API at `url`. Unlike a header, it outranks ~/.netrc."""
     scheme, host, _ = origin = origin_of(url)
     if not host or not (scheme == "https" or (scheme == "http" and _is_loopback(host))):
         raise InputError("the API's URL must be https://HOST, or the token would travel bare")
@@ -21,10 +23,11 @@ def token_session(url: str, token: str) -> requests.Session:
             request.headers["Authorization"] = f"Bearer {token}"
         return request
 
-    session = requests.Session()
-    session.trust_env = not _is_loopback(host)  # no proxy for this machine
-    session.auth = authorise  # unlike a header, this outranks ~/.netrc
-    return session
+    return authorise
+
+
+def may_use_proxy(url: str) -> bool:
+    return not _is_loopback(origin_of(url)[1] or "")
 
 
 def origin_of(url: str) -> HttpOrigin:
