@@ -199,7 +199,7 @@ class ShrinkCall(TraceCall):
     _: KW_ONLY
     signature: str | None = None
     switch: Sequence[str] = ()
-    jobs: int | None = None
+    jobs: int = 1
     max_runs: int | None = None
     fresh: bool = False
 

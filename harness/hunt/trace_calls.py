@@ -29,9 +29,9 @@ def _replay(call: ReplayCall, display: Display) -> Answer:
     target = _tuned(_of_file(Path(call.trace), call), call)
     options = options_asked(call, None, resume=False)
     answer = repro(target, Goal(call.attempts), options, display)
-    # A pass can rest on a refusal, and a failure has its figures, which only an attempt tells.
+    # A pass can rest on a refusal, and a broken rule has its figures, which only an attempt tells.
     attempts = options.home.bundle(answer.hunt.id).attempts()
-    told = [attempt.message for attempt in attempts if attempt.outcome == "failed"][:1]
+    told = [f"{broken.title}: {broken.detail}" for a in attempts for broken in a.violations][:1]
     told += dict.fromkeys(note for attempt in attempts for note in attempt.notes)
     hunt = msgspec.structs.replace(answer.hunt, notes=[*answer.hunt.notes, *told])
     return Answer(hunt, answer.details)
@@ -60,7 +60,7 @@ def _shrink(call: ShrinkCall, display: Display) -> Answer:
     else:
         target = replaying(replay_target(failure, home, _asked(call)), path, _arguments(call))
     options = options_asked(replace(call, fresh=False), call.max_runs, resume=not call.fresh)
-    options = replace(options, workers=call.jobs or 1)
+    options = replace(options, workers=call.jobs)
     target = _tuned(target, call)
     return shrink_trace(path, target, options, display, wanted, switches, failure).answer
 
