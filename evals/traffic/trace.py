@@ -5,7 +5,9 @@ from typing import Any
 import msgspec
 
 
-class Request(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Request(
+    msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True
+):
     """One request, and when it is sent.
 
     `start` and `end` are on a clock of any unit. A request is sent `delay_seconds` after every
