@@ -35,11 +35,15 @@ _USUALLY_NEEDED = 2.0
 class Shrinker:
     """Makes searches, and carries what one learns of the failure rate to the next."""
 
-    def __init__(self, seen: Counts, width: int = 1) -> None:
-        """`seen` are runs of the whole list. A batch has `width` candidates."""
+    def __init__(self, seen: Counts, width: int = 1, failure_cost: float = 1) -> None:
+        """`seen` are runs of the whole list. A batch has `width` candidates.
+
+        A failure costs as much as `failure_cost` passes, so the dearer it is, the bolder the cuts.
+        """
         passes = seen.attempts - seen.failures
         self._rates = _normalised(_RATE_PRIOR * _RATES**seen.failures * (1 - _RATES) ** passes)
         self._width = width
+        self._failure_cost = failure_cost
 
     def needed(
         self,
@@ -91,10 +95,10 @@ class Shrinker:
 
     def _batch(self, belief: Floats, reached: int) -> list[int]:
         """Each step is chosen as if those before it had passed."""
-        steps = [_most_telling(belief, reached)]
+        steps = [_most_telling(belief, reached, self._failure_cost)]
         while len(steps) < self._width:
             belief = _updated(belief, steps[-1], False)
-            steps.append(_most_telling(belief, reached))
+            steps.append(_most_telling(belief, reached, self._failure_cost))
         return steps
 
 
@@ -133,12 +137,13 @@ def _updated(belief: Floats, step: int, failed: bool) -> Floats:
     return _normalised(after)
 
 
-def _most_telling(belief: Floats, reached: int) -> int:
-    """The step whose result says most about which step is the last."""
+def _most_telling(belief: Floats, reached: int, failure_cost: float) -> int:
+    """The step whose result says most, for its cost, about which step is the last."""
     chance, failing = belief.sum(axis=1), belief @ _RATES
     luck = chance * _entropy(failing / np.maximum(chance, np.finfo(float).tiny))
     information = _entropy(_from_each_on(failing)) - _from_each_on(luck)
-    return reached + 1 + int(np.argmax(information[reached + 1 :]))
+    worth = information / (1 + (failure_cost - 1) * _from_each_on(failing))
+    return reached + 1 + int(np.argmax(worth[reached + 1 :]))
 
 
 def _entropy(chance: Floats) -> Floats:

@@ -31,6 +31,8 @@ RUNS_TO_GIVE_UP = 29
 MEASURING_RUNS = 10
 # A whole trace that is this quick is played a few times, only to say what its rate was.
 _QUICK_SECONDS, _QUICK_RUNS = 10, 3
+# A breakdown costs a new engine. Even a forked one on a CPU takes as long as so many short plays.
+_RESTART_COST = 8
 
 
 class Procedure:
@@ -68,9 +70,9 @@ class Procedure:
                 yield from tally(measured, RUNS_TO_GIVE_UP - MEASURING_RUNS, width)
 
     def _shrink(self, trial: Trial, seen: Counts, start: Start) -> Search[Trial, None]:
-        shrinker = Shrinker(seen, self._width)
-        trial = yield from _fewer_requests(shrinker, trial)
         broke_a_rule = any(fault.rule for fault in trial.trace.faults)
+        shrinker = Shrinker(seen, self._width, 1 if broke_a_rule else _RESTART_COST)
+        trial = yield from _fewer_requests(shrinker, trial)
         if len(trial.trace.requests) == 1 and self._can_start and not broke_a_rule:
             empty = replace(trial.of([]).played(1), start=start)
             trial = empty if any((yield [empty])) else trial
@@ -103,6 +105,10 @@ def _fewer_options(shrinker: Shrinker, trial: Trial) -> Search[Trial, Trial]:
 
 def _fewer_tokens(shrinker: Shrinker, trial: Trial) -> Search[Trial, Trial]:
     trial = replace(trial, stage="dropping tokens")
+    # Most faults need no particular text, which one run can show.
+    least = [shorter(shorter(each, "answer")[-1], "head")[-1] for each in trial.trace.requests]
+    if least != trial.trace.requests and any((yield [trial.of(least)])):
+        return trial.of(least)
     for place in range(len(trial.trace.requests)):
         trial, _ = yield from _cut(shrinker, trial, place, "answer", likely=True)
         # What matters may be in the middle of a prompt, so its two ends take turns.

@@ -62,3 +62,13 @@ def test_luck_neither_loses_the_cause_nor_keeps_much_else():
     assert all(trial.holds_cause for trial in trials)
     assert statistics.mean(trial.further for trial in trials) < 1
     assert statistics.mean(trial.runs for trial in trials) < 300
+
+
+def test_dear_failures_are_traded_for_passes():
+    def failures(cost):
+        search = Shrinker(ALWAYS, failure_cost=cost).needed(range(500), list)
+        kept, batches = drive(search, {100, 400}.issubset)
+        assert kept == [100, 400]
+        return sum({100, 400}.issubset(batch[0]) for batch in batches)
+
+    assert failures(8) < 0.8 * failures(1)
