@@ -166,6 +166,8 @@ checks:
     <<: *gpu-traffic
     description: The Marlin MoE kernels, at every size of batch.
     model: nm-testing/Qwen1.5-MoE-A2.7B-Chat-quantized.w4a16
+    # A token that rounding sends to another expert moves further than a short text can show.
+    tolerance: 1
     lanes: [l4, a100, mi300]
 
   traffic-awq-gemma:
@@ -175,6 +177,7 @@ checks:
     # Each group of its layers takes blocks of its own, so one context needs more than the default.
     server_args: >-
       --dtype float16 --enforce-eager --language-model-only --num-gpu-blocks-override 800
+    tolerance: 1  # it has experts too
     lanes: [l4, a100, mi300]
 
   gsm8k-qwen1.5-moe:

@@ -20,6 +20,8 @@
     <<: *gpu-traffic
     description: The Marlin MoE kernels, at every size of batch.
     model: nm-testing/Qwen1.5-MoE-A2.7B-Chat-quantized.w4a16
+    # A token that rounding sends to another expert moves further than a short text can show.
+    tolerance: 1
     on_request: true  # a large download; run it by name, or drop this line
 
   traffic-awq-gemma:
@@ -29,4 +31,5 @@
     # Each group of its layers takes blocks of its own, so one context needs more than the default.
     server_args: >-
       --dtype float16 --enforce-eager --language-model-only --num-gpu-blocks-override 800
+    tolerance: 1  # it has experts too
     on_request: true  # a large download; run it by name, or drop this line

@@ -58,6 +58,7 @@ class ToyEngine:
 
     def next_after(self, tokens, decoding=False):
         sharpness = 1.05 if decoding and "decode-scale" in self.faults else 1
+        sharpness *= 1.05 if "wrong-kernel" in self.faults else 1
         sharpness *= 6 if len(tokens) > 300 and "late-garbage" in self.faults else 1
         row = sum(tokens[-2:]) % len(_TABLE)
         return _distribution(row, sharpness, 0.125 if "16-bit" in self.faults else 0)

@@ -17,6 +17,7 @@ _TOPS = (20, 5)  # vLLM's limit, and OpenAI's
 _MARGIN = 5
 _LEAST_TOLERANCE = 0.001
 _MOST_TOLERANCE = 2.0  # an engine that is noisier than this is not excused by it
+_MOST_FLOAT32_NOISE = 0.005  # a GPU multiplies float32 with 10 bits; more than that is a fault
 _DECODE_OVER_PREFILL = 2  # decode may raise the noise by this factor, and a decode fault no further
 _GRIDS = [2.0**-power for power in range(1, 10)]
 
@@ -46,10 +47,12 @@ def _of_scoring(witness: Witness) -> Noise:
     scored = witness.score_afresh(tokens)
     shorter = [witness.score_afresh(tokens[: len(tokens) // parts]) for parts in (2, 5)]
     prefill = max(_largest(scored[1:], other[1:]) for other in shorter)
-    rounding = max(prefill, statistics.median(map(_grid, scored[1:])), _LEAST_TOLERANCE / _MARGIN)
+    grid = statistics.median(map(_grid, scored[1:]))
+    rounding = max(prefill, grid) if grid else min(prefill, _MOST_FLOAT32_NOISE)
+    rounding = max(rounding, _LEAST_TOLERANCE / _MARGIN)
     decode = _largest(output.positions, scored[len(prompt) :])
     noise = max(rounding, min(decode, _DECODE_OVER_PREFILL * rounding))
-    measured = noise if noise > _LEAST_TOLERANCE / _MARGIN else max(prefill, decode)
+    measured = max(prefill, decode, grid)
     return replace(witness.noise, tolerance=_tolerance(noise), measured=measured)
 
 

@@ -68,3 +68,9 @@ def test_no_seeded_prefill_can_be_split_outside_the_risky_rounds():
 def test_another_engine_gets_only_the_options_of_openai_that_it_takes():
     sent = bodies(generate(replace(Profile(), left_out={"logprobs": "refused"}), 1))
     assert set().union(*sent) == OPENAI_KEYS - {"logprobs", "top_logprobs"}
+
+
+def test_a_full_cache_is_filled_with_prompts_that_share_nothing():
+    sent = bodies(TrafficGenerator(replace(VLLM, blocks=400), 1).filling_rounds())
+    assert 0.85 < sum(len(body["prompt"]) for body in sent) / (400 * 128) <= 0.9
+    assert len({tuple(body["prompt"][:128]) for body in sent}) == len(sent)

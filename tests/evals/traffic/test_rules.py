@@ -100,7 +100,7 @@ PLANTED = [
 ]  # fmt: skip
 
 
-def judged(engine, changes, noise=FLOAT32):
+def judged(engine, changes, noise=FLOAT32, scorer=None):
     requests = []
     for number, change in enumerate(changes):
         body = {name: value for name, value in (PLAIN | change).items() if value is not None}
@@ -115,7 +115,8 @@ def judged(engine, changes, noise=FLOAT32):
         timing = {"hang_up_seconds": leaves, "delay_seconds": 0.02 * number}
         requests.append(Request(id=number, route=route, body=body, **timing))
     client = Client(engine.url, "toy")
-    return judge(play(Trace(requests=requests, end_token=END), client), client, noise)
+    played = play(Trace(requests=requests, end_token=END), client)
+    return judge(played, client, noise, scorer=scorer and Client(scorer.url, "toy"))
 
 
 @pytest.mark.parametrize(("fault", "changes", "title"), PLANTED, ids=[row[0] for row in PLANTED])
@@ -174,6 +175,15 @@ def test_text_that_is_held_back_for_half_a_character_is_no_violation():
 
     assert symptoms(" ok") == symptoms(" ok \ufffd") == []
     assert symptoms(" o") == ["the text is not what its tokens spell"]
+
+
+def test_a_fault_in_prefill_and_decode_alike_needs_a_second_server():
+    with serving("wrong-kernel") as compiled, serving() as eager:
+        by_itself, by_eager = (
+            judged(compiled, [{"logprobs": 1}], scorer=scorer) for scorer in (None, eager)
+        )
+    assert by_itself.violations == []
+    assert [violation.rule for violation in by_eager.violations] == ["score"]
 
 
 def test_a_request_without_options_or_ids_can_be_judged():
