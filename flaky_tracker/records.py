@@ -83,6 +83,10 @@ class EngineUse(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     fresh: bool = True  # false when an earlier attempt had used the same server
     start: str | None = None  # cold, or forked from a process that had imported the engine
 
+    @property
+    def is_remote(self) -> bool:
+        return self.kind == "url"
+
 
 class Identity(msgspec.Struct, frozen=True, omit_defaults=True):
     """A model or a dataset: its name, and the revision or hash of its content when known."""

@@ -58,7 +58,7 @@ def _usable(attempt: Attempt, measurement: Measurement | None, allow_failed: boo
             f"{refused}: it failed ({attempt.message}). If that is intended, add --allow-failed"
         )
     engine = attempt.engine
-    if measurement.speeds and engine and engine.kind != "url" and not engine.fresh:
+    if measurement.speeds and engine and not engine.is_remote and not engine.fresh:
         raise InputError(f"{refused}: it shared its engine, so it is no sample of a start")
     return measurement
 

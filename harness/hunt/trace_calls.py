@@ -50,7 +50,7 @@ def _shrink(call: ShrinkCall, display: Display) -> Answer:
     else:
         failure = recorded_attempt(home, given, as_path(call.matrix))
         call, path = replace(call, attempt=failure.id), trace_of(failure, home)
-    was_remote = failure is not None and failure.engine is not None and failure.engine.kind == "url"
+    was_remote = failure is not None and failure.engine is not None and failure.engine.is_remote
     if (
         failure is None
         or call.url is not None

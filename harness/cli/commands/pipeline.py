@@ -1,14 +1,14 @@
 """`nightowl pipeline`: the generators, and the steps that the generated files call."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from harness.cli.options import SETUP_PANEL, JsonOption, MatrixOption
-from harness.cli.output import finish, print_json, say
+from harness.cli.output import finish
+from harness.cli.pipeline_files import HuntFlag, NoHome, answer_with, generator, warn
 from nightowl_base.errors import InputError
 from nightowl_base.exits import Exit
 from nightowl_base.streams import tell
@@ -23,17 +23,6 @@ if TYPE_CHECKING:
 _SERVICES: dict["ServiceName", str] = {"buildkite": "Buildkite", "github": "GitHub Actions"}
 _EXAMPLES = {"lane": " --lane l4 --shard 0", "upload": " ci/pipelines/buildkite-nightly.yml"}
 
-# Steps keep their homes under ./nightowl-ci, where the pipeline's uploads look.
-_NoHome = Annotated[Path | None, typer.Option("--home", hidden=True)]
-_Hunt = Annotated[bool, typer.Option("--hunt", help="The hunt on demand, not the nightly.")]
-_Write = Annotated[bool, typer.Option("--write", help="Write all of this service's files.")]
-_Check = Annotated[bool, typer.Option("--check", help="Exit 1 if a written file is stale.")]
-_Out = Annotated[
-    Path | None,
-    typer.Option(
-        metavar="DIR", help="Write or check the files there.", show_default="ci/pipelines"
-    ),
-]
 _Revision = Annotated[
     str | None,
     typer.Option(
@@ -55,7 +44,7 @@ def register(app: typer.Typer) -> None:
             help=f"Print the nightly for {title}, or write all of its files.",
             rich_help_panel="Generate",
             epilog=f"Example: nightowl pipeline {service} --write",
-        )(_generator(service))
+        )(generator(service))
     for step in (commit, upload, plan, lane, wait, report, cancel):
         options = _EXAMPLES.get(step.__name__, "")
         example = f"Example: nightowl pipeline {step.__name__}{options}"
@@ -63,52 +52,10 @@ def register(app: typer.Typer) -> None:
     app.add_typer(group, name="pipeline", rich_help_panel=SETUP_PANEL)
 
 
-def _generator(service: "ServiceName") -> Callable[..., None]:
-    def generate(
-        hunt: _Hunt = False,
-        write: _Write = False,
-        check: _Check = False,
-        out: _Out = None,
-        matrix: MatrixOption = None,
-        home: _NoHome = None,
-        as_json: JsonOption = False,
-    ) -> None:
-        from harness.fleet import files
-        from harness.matrix import load_matrix
-        from nightowl_base.textfile import write_atomically
-
-        if write and check:
-            raise InputError("give --write or --check, not both")
-        loaded = load_matrix(matrix)
-        folder = out or files.default_folder(loaded)
-        generated = files.generate(loaded, service, folder)
-        for warning in files.advice(loaded, service):
-            _warn(warning)
-        paths = [folder / name for name in generated]
-        if check:
-            stale = files.stale(generated, folder)
-            way_out = f"run `nightowl pipeline {service} --write`" + (
-                f" with --out {out}" if out else ""
-            )
-            lines = [f"{path} is stale; {way_out}" for path in stale]
-            _answer({"stale": stale}, "\n".join(lines) or "The files are up to date.", as_json)
-            finish(Exit.FAILED if stale else Exit.PASSED)
-        if write or out:
-            folder.mkdir(parents=True, exist_ok=True)
-            for path in paths:
-                write_atomically(path, generated[path.name])
-            _answer({"files": paths}, "\n".join(f"Wrote {path}" for path in paths), as_json)
-        else:
-            text = generated[f"{service}-{'hunt' if hunt else 'nightly'}.yml"]
-            _answer({"yaml": text}, text.rstrip("\n"), as_json)
-
-    return generate
-
-
 def commit(
     revision: _Revision = None,
     matrix: MatrixOption = None,
-    home: _NoHome = None,
+    home: NoHome = None,
     as_json: JsonOption = False,
 ) -> None:
     """Print the full hash of the engine's commit that a night would test."""
@@ -117,29 +64,31 @@ def commit(
 
     loaded = load_matrix(matrix)
     resolved = resolve(loaded, engine_repository(loaded.settings.ci), (revision or "").strip())
-    _answer(resolved, resolved.commit, as_json)
+    answer_with(resolved, resolved.commit, as_json)
 
 
 def upload(
     file: Annotated[Path, typer.Argument(help="The generated nightly.")],
     revision: _Revision = None,
     matrix: MatrixOption = None,
-    home: _NoHome = None,
+    home: NoHome = None,
     as_json: JsonOption = False,
 ) -> None:
     """Resolve the commit, and give Buildkite its night, less any lane that it refuses."""
     from harness.fleet.buildkite_upload import upload_night
     from harness.matrix import load_matrix
 
-    chosen, refused = upload_night(load_matrix(matrix), file, (revision or "").strip(), _warn)
-    _answer({"commit": chosen, "refused": refused}, f"Uploaded the night for {chosen}.", as_json)
+    chosen, refused = upload_night(load_matrix(matrix), file, (revision or "").strip(), warn)
+    answer_with(
+        {"commit": chosen, "refused": refused}, f"Uploaded the night for {chosen}.", as_json
+    )
 
 
 def plan(
-    hunt: _Hunt = False,
+    hunt: HuntFlag = False,
     revision: _Revision = None,
     matrix: MatrixOption = None,
-    home: _NoHome = None,
+    home: NoHome = None,
     as_json: JsonOption = False,
 ) -> None:
     """Settle the commit, the deadline and the shards, in nightowl-ci/plan."""
@@ -156,26 +105,26 @@ def plan(
     if hunt:
         made = plan_hunt(loaded, os.environ, service.run_id())
         if isinstance(service, Buildkite):
-            upload_steps(loaded, hunt_steps(loaded, made.shards), made.commit, made.branch, _warn)
+            upload_steps(loaded, hunt_steps(loaded, made.shards), made.commit, made.branch, warn)
     else:
-        made = plan_night(loaded, (revision or "").strip(), service.run_id(), _warn)
+        made = plan_night(loaded, (revision or "").strip(), service.run_id(), warn)
     lanes = json.dumps([slug(name) for name in made.shards])
     merged = json.dumps(made.is_merged)
     service.tell_later_steps({"commit": made.commit, "lanes": lanes, "merged": merged})
     for warning in (*made.warnings, *(f"{k}: {gap}" for k, gap in made.unpublished.items())):
-        _warn(warning)
+        warn(warning)
     lines = [f"{made.run_id} is at {made.commit}, and ends at {made.deadline:%F %H:%M} UTC."]
     for name, shards in made.shards.items():
         work = f"{counted(sum(map(len, shards)), 'attempt')} in {counted(len(shards), 'shard')}"
         lines.append(f"  {name}: {made.hunt.kind if made.hunt else work}")
-    _answer(made, "\n".join(lines), as_json)
+    answer_with(made, "\n".join(lines), as_json)
 
 
 def lane(
     name: Annotated[str, typer.Option("--lane", help="The lane to run as.")],
     shard: Annotated[int, typer.Option(min=0, help="Which of its shards, from 0.")] = 0,
     matrix: MatrixOption = None,
-    home: _NoHome = None,
+    home: NoHome = None,
     as_json: JsonOption = False,
 ) -> None:
     """Run a lane's part of the plan. It exits 3 only when a retry could help."""
@@ -198,7 +147,7 @@ def _run_lane(name: str, shard: int, matrix: Path | None, as_json: bool) -> None
     loaded, planned, service = _join_build(matrix)
     if planned.hunt:
         answer = run_hunt(loaded, planned, planned.hunt, name, tell)
-        _answer(answer, answer.text.rstrip(), as_json)
+        answer_with(answer, answer.text.rstrip(), as_json)
         raise typer.Exit(answer.status)
     hunts = ShardHunts(loaded, planned, name, shard) if loaded.settings.hunt else None
     verdict, status = run_shard(
@@ -217,7 +166,7 @@ def _run_lane(name: str, shard: int, matrix: Path | None, as_json: bool) -> None
 
 def wait(
     matrix: MatrixOption = None,
-    home: _NoHome = None,
+    home: NoHome = None,
     as_json: JsonOption = False,
     minutes: Annotated[
         float | None, typer.Option(min=0, help="Exit 4 if it is still waiting after so long.")
@@ -229,31 +178,31 @@ def wait(
     try:
         late = wait_for_lanes(*_join_build(matrix), tell, minutes)
     except StillWaitingError as waiting:
-        _answer({"unfinished": waiting.lanes}, str(waiting), as_json)
+        answer_with({"unfinished": waiting.lanes}, str(waiting), as_json)
         finish(Exit.INCONCLUSIVE)
     text = f"Not finished by the deadline: {', '.join(late)}." if late else "No lane is running."
-    _answer({"unfinished": late}, text, as_json)
+    answer_with({"unfinished": late}, text, as_json)
 
 
-def report(matrix: MatrixOption = None, home: _NoHome = None, as_json: JsonOption = False) -> None:
+def report(matrix: MatrixOption = None, home: NoHome = None, as_json: JsonOption = False) -> None:
     """Merge the lanes' results with the history, store it, annotate the build and publish."""
     from harness.fleet.gathering import gather
 
     loaded, planned, service = _join_build(matrix)
     gathered = gather(loaded, planned, service)
     for problem in (*gathered.problems, *gathered.absences):
-        _warn(problem)
+        warn(problem)
     if as_json or planned.hunt:  # `nightowl report` has told a night's verdict
-        _answer(gathered, gathered.summary, as_json)
+        answer_with(gathered, gathered.summary, as_json)
     finish(Exit(gathered.status))
 
 
-def cancel(matrix: MatrixOption = None, home: _NoHome = None, as_json: JsonOption = False) -> None:
+def cancel(matrix: MatrixOption = None, home: NoHome = None, as_json: JsonOption = False) -> None:
     """Cancel this run of GitHub Actions, which a queued job would keep open for a day."""
     from harness.fleet.services import current_service
 
     current_service().cancel_build()
-    _answer({"cancelled": True}, "The run is cancelled.", as_json)
+    answer_with({"cancelled": True}, "The run is cancelled.", as_json)
 
 
 def _join_build(matrix: Path | None) -> tuple["Matrix", "BuildPlan", "Service"]:
@@ -267,14 +216,3 @@ def _join_build(matrix: Path | None) -> tuple["Matrix", "BuildPlan", "Service"]:
     if unknown := planned.shards.keys() - loaded.lanes.keys():
         raise InputError(f'has no lane "{min(unknown)}", so the plan is not its own', loaded.path)
     return loaded, planned, service
-
-
-def _answer(result: object, text: str, as_json: bool) -> None:
-    if as_json:
-        print_json(result)
-    else:
-        say(text)
-
-
-def _warn(warning: str) -> None:
-    tell(f"warning: {warning}")

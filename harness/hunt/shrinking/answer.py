@@ -118,7 +118,7 @@ def _notes(
     if best is None and procedure.whole.trace.forgotten:
         yield f"The trace lacks its first {counted(procedure.whole.trace.forgotten, 'request')}."
     engine = failure.engine if failure else None
-    if best is None and engine and not engine.fresh and engine.kind != "url":
+    if best is None and engine and not engine.fresh and not engine.is_remote:
         yield "The attempt's engine had served other checks, whose requests the trace lacks."
 
 

@@ -49,7 +49,7 @@ class Chase:
         if recorded is None:
             return self._wanted is None
         # With no log on one side, the same breakdown is told in other words.
-        is_remote = attempt.engine is not None and attempt.engine.kind == "url"
+        is_remote = attempt.engine is not None and attempt.engine.is_remote
         are_alike = (recorded.kind == "timeout") == (found.kind == "timeout")
         return recorded.rule is None and are_alike and (is_remote or not recorded.is_logged)
 
