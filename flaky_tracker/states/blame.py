@@ -26,7 +26,7 @@ def with_culprits(survey: Survey, hunts: Iterable[Hunt]) -> Survey:
 
 
 def _still_holds(culprit: Culprit, row: Row) -> bool:
-    """A fault that was mended and has come back has another culprit."""
-    has_gone = any(c.direction == "fell" and c.started_at > culprit.found_at for c in row.changes)
+    """A rate that has changed again since, as after a fix and a relapse, has another cause."""
+    has_changed = any(change.started_at > culprit.found_at for change in row.changes)
     shows = any(found.signature == culprit.signature for found in row.signatures)
-    return shows and not has_gone and row.state not in ("fixed", "passing", "unknown")
+    return shows and not has_changed and row.state not in ("fixed", "passing", "unknown")
