@@ -36,10 +36,12 @@ def culprit_blocks(culprit: Culprit, script_name: str | None) -> Iterator[str]:
 
 def led_by(draft: Draft, culprit: Culprit, script: str | None) -> Draft:
     """Put the culprit and the whole script before the rest of the draft."""
-    parts = list(culprit_blocks(culprit, script and "repro.py"))
+    parts = list(culprit_blocks(culprit, script and "reproduce.py"))
     if script and len(script) <= _LONGEST_SCRIPT:
         folded = markdown_block(script.rstrip(), "python")
-        parts.append(f"<details><summary>repro.py</summary>\n\n{folded}\n\n</details>")
+        parts.append(f"<details><summary>reproduce.py</summary>\n\n{folded}\n\n</details>")
     elif script:
-        parts.append(markdown_text(f"Attach {culprit.script}, from Nightowl's home, as repro.py."))
+        parts.append(
+            markdown_text(f"Attach {culprit.script}, from Nightowl's home, as reproduce.py.")
+        )
     return Draft(draft.title, "\n\n".join([*parts, draft.body]))

@@ -1,9 +1,16 @@
+import os
 from pathlib import Path
 
 import pytest
 
 from flaky_tracker.diagnosis import diagnose_text
 from flaky_tracker.home import Home
+from harness.hunt.builds.recipe import Recipe
+from harness.hunt.core.repository import Repository
+from harness.hunt.core.session import HuntOptions
+from harness.hunt.core.target import TargetOptions, find_target
+from harness.hunt.crosscheck import crosscheck
+from harness.process.progress import Display
 from tests.support.engines import GSM8K_CONFIG, write_matrix
 from tests.support.records import attempt, record
 from tests.support.repos import IMA, PASSES, fails
@@ -90,6 +97,21 @@ def test_a_crash_is_shrunk_bisected_and_checked_and_then_leads_every_view(
         assert "python3 " in head, name
     assert f"culprit {commits[2][:12]} |" in (report / "summary.md").read_text()
     assert quick("status", "--json").json["culprits"] == [pursuit["culprit"]]
+
+
+def test_a_commit_is_cleared_if_the_workload_fails_before_it_too(nightowl, repo, monkeypatch):
+    commits = repo.line([fails()] * 2)
+    monkeypatch.chdir(repo.folder)
+    monkeypatch.setattr(os, "environ", nightowl.env | {"RUNS": str(nightowl.folder / "runs")})
+    target = find_target(TargetOptions(command=["./check.sh"]), in_checkout=True)
+    failure = attempt("failed", diagnosis=diagnose_text(IMA))
+    options = HuntOptions(Home(nightowl.home), "", "", max_runs=9)
+
+    with Display() as display:
+        where = Repository.at(repo.folder)
+        hunt = crosscheck(target, where, commits[1], Recipe(), failure, options, display).hunt
+
+    assert (hunt.verdict, hunt.runs, hunt.blamed) == ("refuted", 2, [commits[1]])
 
 
 def test_a_fault_that_had_gone_is_hunted_when_it_comes_back(night, nightowl, repo):
