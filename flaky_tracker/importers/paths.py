@@ -17,13 +17,15 @@ from flaky_tracker.importers.console import read_console_log
 from flaky_tracker.importers.executions import Labels, ReportedExecution
 from flaky_tracker.importers.intake import Intake
 from flaky_tracker.importers.junit import read_junit
+from flaky_tracker.importers.layout import Layout
+from flaky_tracker.importers.measurements import is_measurements, read_measurements
 from flaky_tracker.importers.source import MAX_FILE_BYTES, NotResultsError, Source
 from flaky_tracker.importers.times import DateOrder
 from nightowl_base.errors import InputError
 from nightowl_base.secrets import Masker
 from nightowl_base.textfile import MIB
 
-Format = Literal["junit", "recording", "jsonl", "csv", "console"]
+Format = Literal["junit", "recording", "jsonl", "csv", "console", "measurements"]
 
 MAX_FOLDER_DEPTH = 40
 _BY_SUFFIX: dict[str, Format] = {
@@ -44,7 +46,9 @@ def detect_format(source: Source) -> Format:
         return "recording"
     if head.lower().startswith(("<?xml", "<testsuite", "<!--", "<!doctype testsuite")):
         return "junit"
-    if _JSON_ROW.match(head):
+    if not source.layout.columns and is_measurements(source):
+        return "measurements"
+    if _JSON_ROW.match(head) or (source.layout.columns and head.startswith("{")):
         return "jsonl"
     if source.suffix not in (".xml", ".jsonl") and tables.find_header(source):
         return "csv"
@@ -54,11 +58,18 @@ def detect_format(source: Source) -> Format:
 class PathImporter:
     """A bad file is noted in the intake's tally, and the others are still imported."""
 
-    def __init__(self, intake: Intake, labels: Labels, date_order: DateOrder | None = None) -> None:
+    def __init__(
+        self,
+        intake: Intake,
+        labels: Labels,
+        date_order: DateOrder | None = None,
+        layout: Layout | None = None,
+    ) -> None:
         self._intake = intake
         self._tally = intake.tally
         self._labels = labels
         self._date_order = date_order
+        self._layout = layout or Layout()
         self._masker = Masker(os.environ)
         self._formats: set[Format] = set()
         self._found = 0
@@ -123,11 +134,14 @@ class PathImporter:
     def _import_found_file(self, path: Path) -> None:
         """Artifacts hold much else, so only a file that claims to be results can be an error."""
         suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-        if suffix not in _BY_SUFFIX and suffix not in _LOG_SUFFIXES:
+        if suffix not in (*_BY_SUFFIX, *_LOG_SUFFIXES, ".json"):
             return
         self._found += 1
         try:
-            self._import_file(Source(path, str(path)))
+            source = Source(path, str(path))
+            if suffix == ".json" and not is_measurements(source):
+                raise NotResultsError("holds no measurements", path)
+            self._import_file(source)
         except NotResultsError:
             self._found -= 1
 
@@ -135,6 +149,7 @@ class PathImporter:
         if not source.head.strip():
             error = InputError if source.suffix in _BY_SUFFIX else NotResultsError
             raise error("is empty", source.name)
+        source.layout = self._layout
         found = detect_format(source)
         source.survey(strict=found not in ("console", "recording"))
         self._intake.save(self._read(source, found), self._labels, self._masker)
@@ -151,6 +166,8 @@ class PathImporter:
                 return tables.read_json_lines(source, self._labels, self._date_order)
             case "csv":
                 return tables.read_csv(source, self._labels, self._date_order)
+            case "measurements":
+                return read_measurements(source)
             case "console":
                 return read_console_log(source)
 

@@ -46,7 +46,11 @@ Row = Mapping[str, str]
 @lru_cache(maxsize=1024)
 def column_named(heading: str) -> str | None:
     """`Started At`, `startedAt` and `started_at` are one column."""
-    return _COLUMN_BY_LETTERS.get(re.sub(r"[\W_]", "", heading).lower())
+    return _COLUMN_BY_LETTERS.get(letters_of(heading))
+
+
+def letters_of(heading: str) -> str:
+    return re.sub(r"[\W_]", "", heading).lower()
 
 
 def absent_columns(columns: Iterable[str | None], labels: Labels) -> list[str]:
@@ -154,11 +158,16 @@ def _switch(name: str, text: str) -> bool:
 
 
 def _seconds(text: str) -> float:
-    # 1,234 could be a decimal or a thousand, so only other commas are read.
-    decimal = text if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text) else text.replace(",", ".")
-    try:
-        if 0 <= (seconds := float(decimal)) < math.inf:
-            return seconds
-    except ValueError:
-        pass
+    if 0 <= (seconds := number_in("duration_seconds", text)) < math.inf:
+        return seconds
     raise ValueError(f'duration_seconds "{text[:40]}" is not a number such as 1234.5')
+
+
+def number_in(name: str, text: str) -> float:
+    """Read a cell's number, with a decimal point or comma. A cell that says "none" gives NaN."""
+    # 1,234 could be a decimal or a thousand, so only other commas are read.
+    decimal = text if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text) else text.replace(",", ".")
+    try:
+        return math.nan if text in _NO_VALUE else float(decimal)
+    except ValueError:
+        raise ValueError(f'{name} "{text[:40]}" is not a number such as 1234.5') from None

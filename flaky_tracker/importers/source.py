@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from flaky_tracker.importers.layout import Layout
 from nightowl_base.errors import InputError
 from nightowl_base.textfile import MIB, decode, sniff_encoding
 
@@ -28,6 +29,7 @@ class Source:
     path: Path
     name: str  # as the user gave it
     warnings: list[str] = field(default_factory=list)
+    layout: Layout = field(default_factory=Layout)  # if it is a table
 
     def __post_init__(self) -> None:
         with self.path.open("rb") as stream:

@@ -10,12 +10,12 @@ import msgspec
 
 from flaky_tracker.formulas import unguard
 from flaky_tracker.importers.executions import Labels, ReportedExecution
+from flaky_tracker.importers.layout import Layout
 from flaky_tracker.importers.rows import (
     REQUIRED_COLUMNS,
     Row,
     RowReader,
     absent_columns,
-    column_named,
     describe_absent,
 )
 from flaky_tracker.importers.source import MAX_LINE_CHARACTERS, Source
@@ -47,8 +47,8 @@ def find_header(source: Source) -> tuple[int, str, list[str | None]] | None:
     for number, line in enumerate(lines[:_LINES_ABOVE_HEADER], 1):
         for separator in _SEPARATORS:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            columns = [column_named(cell) for cell in cells]
-            if len(set(columns).intersection(REQUIRED_COLUMNS)) >= 2:
+            columns = [source.layout.column_named(cell) for cell in cells]
+            if len({*columns} & {*REQUIRED_COLUMNS, *source.layout.columns.values()}) >= 2:
                 return number, separator, columns
     return None
 
@@ -61,14 +61,18 @@ def _read(
         filled = (row for _, row in rows() if not isinstance(row, ValueError))
         return order or date_order_shown_by(row.get("started_at", "") for row in filled)
 
-    reader = RowReader(labels, date_order)
+    reader, layout = RowReader(labels, date_order), source.layout
+    is_mapped = bool(layout.columns or layout.check)
     bad: list[tuple[int, str]] = []
     overruled = 0
     for line, row in rows():
         try:
             if isinstance(row, ValueError):
                 raise row
+            row = layout.completed(row) if is_mapped else row
             execution = reader.execution(row)
+            if is_mapped:  # two such rows may differ in their numbers alone
+                execution.fingerprint = row.get("metrics", "")
         except ValueError as error:
             bad.append((line, str(error)))
             if len(bad) == _BAD_ROWS_NAMED:
@@ -100,7 +104,9 @@ def _csv_rows(source: Source, labels: Labels) -> NumberedRows:
     if header is None:
         raise source.error(f"has no header with the columns {', '.join(REQUIRED_COLUMNS)}", 1)
     above, separator, columns = header
-    if absent := absent_columns(columns, labels):
+    if lacking := source.layout.lacking(columns):
+        raise source.error(f'the header has no column "{lacking[0]}"', above)
+    if absent := absent_columns([*columns, *source.layout.defaults], labels):
         raise source.error(f"the header has no column {describe_absent(absent)}", above)
     wanted = [(index, column) for index, column in enumerate(columns) if column]
     if twice := next((column for _, column in wanted if columns.count(column) > 1), None):
@@ -146,17 +152,17 @@ def _json_rows(source: Source) -> NumberedRows:
         if not line or line.startswith(_REMARKS):
             continue
         try:
-            yield number, _json_row(decode(line))
+            yield number, _json_row(decode(line), source.layout)
         except (msgspec.DecodeError, RecursionError) as error:
             yield number, ValueError(f"is not one JSON object on one line ({error})")
         except ValueError as error:
             yield number, error
 
 
-def _json_row(record: dict[str, Any]) -> Row:
+def _json_row(record: dict[str, Any], layout: Layout) -> Row:
     row = {}
     for key, value in record.items():
-        if value is None or (column := column_named(key)) is None:
+        if value is None or (column := layout.column_named(key)) is None:
             continue
         if isinstance(value, list | dict) and column in (*REQUIRED_COLUMNS, "id", "host"):
             raise ValueError(f"{column} must be text, not a list or an object")

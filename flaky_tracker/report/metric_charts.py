@@ -5,14 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from flaky_tracker.markup import day, figure
+from flaky_tracker.metrics import COMPANIONS, measured_names
 from flaky_tracker.records import Attempt
 from flaky_tracker.report.charts import Axis, Chart, Point
 from flaky_tracker.states.history import moment
 from nightowl_base.wording import short
 
 _MOST_METRICS = 8
-_COMPANIONS = ("baseline_{}", "{}_low", "{}_high", "{}_limit")
-_DERIVED = {"change", "detectable_drop"}
 # No measurement is this large, and an axis around it would overflow.
 _LARGEST = 1e100
 
@@ -77,9 +76,7 @@ def metric_charts(lanes: Mapping[str, Sequence[Attempt]]) -> list[MetricCharts]:
 def _charted(attempts: list[Attempt]) -> list[Metric]:
     """The known metrics, then others that are no plain count and no companion of another."""
     names = {name for attempt in attempts for name in attempt.metrics}
-    fractional = {n for a in attempts for n, value in a.metrics.items() if isinstance(value, float)}
-    companions = {form.format(n) for n in names for form in _COMPANIONS}
-    others = sorted(fractional - companions - _DERIVED - {metric.name for metric in KNOWN})
+    others = sorted(measured_names(attempts) - {metric.name for metric in KNOWN})
     known = [metric for metric in KNOWN if metric.name in names]
     return [*known, *(Metric(name, name) for name in others)][:_MOST_METRICS]
 
@@ -95,7 +92,7 @@ def _value(attempt: Attempt, name: str) -> float | None:
 
 def _axes(metric: Metric, series: Mapping[str, list[Attempt]]) -> list[Axis]:
     """Lanes share an axis if their values overlap. An L4's speed would flatten beside an A100's."""
-    names = [metric.name, *(form.format(metric.name) for form in _COMPANIONS)]
+    names = [metric.name, *(form.format(metric.name) for form in COMPANIONS)]
     values = [
         [value for a in attempts for name in names if (value := _value(a, name)) is not None]
         for attempts in series.values()

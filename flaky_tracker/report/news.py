@@ -7,6 +7,7 @@ import msgspec
 
 from flaky_tracker.states.results import WORST_FIRST, Row, State, Survey
 from flaky_tracker.states.sentences import describe_change, describe_suspect
+from flaky_tracker.states.shifts import describe_shift
 
 TROUBLED: tuple[State, ...] = ("regressed", "failing", "flaky", "new")
 
@@ -17,7 +18,7 @@ class News(msgspec.Struct, frozen=True, kw_only=True):
     lane: str
     subject: str
     before: State | None
-    after: State | Literal["suspect"]
+    after: State | Literal["suspect", "moved"]
     detail: str
 
 
@@ -32,7 +33,8 @@ def changes(before: Survey, after: Survey) -> list[News]:
     ]
     news += _new_faults(before, after, {(item.name, item.lane) for item in news})
     news += _new_suspects(before, after)
-    order = (*WORST_FIRST[:4], "suspect", *WORST_FIRST[4:])
+    news += _new_shifts(before, after)
+    order = (*WORST_FIRST[:4], "moved", "suspect", *WORST_FIRST[4:])
     return sorted(news, key=lambda item: order.index(item.after))
 
 
@@ -87,4 +89,19 @@ def _new_suspects(before: Survey, after: Survey) -> Iterator[News]:
                 before=None,
                 after="suspect",
                 detail=describe_suspect(suspect),
+            )
+
+
+def _new_shifts(before: Survey, after: Survey) -> Iterator[News]:
+    known = {(s.check, s.lane, s.metric, s.after > s.before) for s in before.shifts}
+    for shift in after.shifts:
+        if (shift.check, shift.lane, shift.metric, shift.after > shift.before) not in known:
+            yield News(
+                about="check",
+                name=shift.check,
+                lane=shift.lane,
+                subject=f"{shift.check} on {shift.lane}",
+                before=None,
+                after="moved",
+                detail=describe_shift(shift),
             )

@@ -29,7 +29,7 @@ from flaky_tracker.report.signature_page import SignaturePages
 from flaky_tracker.report.strips import strip_of
 from flaky_tracker.report.summary import MOST_CULPRITS, SIMULATED, json_summary, markdown_summary
 from flaky_tracker.report.verdict import OVERDUE_SECONDS, describe_outcomes
-from flaky_tracker.states import sentences
+from flaky_tracker.states import sentences, shifts
 from flaky_tracker.store import Store
 from nightowl_base import intervals, wording
 from nightowl_base.wording import listed, short
@@ -188,6 +188,7 @@ class Site:
             "tag": _tag,
             "more": text.more,
             "sentences": sentences,
+            "shifts": shifts,
             "strip_of": strip_of,
             "wilson_interval": intervals.wilson_interval,
             "OVERDUE_SECONDS": OVERDUE_SECONDS,

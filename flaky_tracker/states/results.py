@@ -168,6 +168,21 @@ class Incident(msgspec.Struct, frozen=True, kw_only=True):
             return f"Next: revert or mend {self.blamed}."
         place = f"a host of {self.lane} other than {self.host}" if self.host else self.lane
         return f"Next, on {place}: {self.command}"
+class MetricShift(msgspec.Struct, frozen=True, kw_only=True):
+    """A step or a slow drift in a number that a check records."""
+
+    check: str
+    lane: str
+    metric: str
+    shape: Literal["step", "drift"]
+    before: float
+    after: float
+    noise: float  # the standard deviation between nights
+    is_worse: bool | None  # None: the metric's name does not say which way is better
+    last_before: str  # the commits between which it happened, at 95%
+    first_after: str
+    started_at: datetime
+    nights: int  # since then
 
 
 class Survey(msgspec.Struct, frozen=True, kw_only=True):
@@ -182,3 +197,4 @@ class Survey(msgspec.Struct, frozen=True, kw_only=True):
     warnings: list[str]
     culprits: list[Culprit] = []  # of the faults that are still there, newest first
     incidents: list[Incident] = []  # largest first
+    shifts: list[MetricShift] = []  # those for the worse first

@@ -78,6 +78,7 @@ def _narrow(found: Survey, patterns: list[str], lane: str | None) -> Survey:
             for incident in found.incidents
             if any(check in chosen and lane in shown for check, lane in incident.checks)
         ],
+        shifts=[s for s in found.shifts if s.check in chosen and s.lane in shown],
         hosts=[host for host in found.hosts if host.lane in shown],
         suspects=[suspect for suspect in found.suspects if suspect.lane in shown],
     )

@@ -12,6 +12,7 @@ from flaky_tracker.states.hosts import survey_hosts
 from flaky_tracker.states.incidents import find_incidents
 from flaky_tracker.states.results import WORST_FIRST, Difference, Survey
 from flaky_tracker.states.rows import judge_cell
+from flaky_tracker.states.shifts import find_shifts
 from flaky_tracker.states.signatures import group_signatures
 from flaky_tracker.states.surroundings import differences
 from flaky_tracker.store import Store
@@ -67,6 +68,7 @@ def examine(
         signatures=group_signatures(history, cells),
         hosts=hosts,
         suspects=suspects,
+        shifts=find_shifts(history, store),
         left_out=history.left_out,
         incidents=find_incidents(history, cells),
         warnings=[str(problem) for problem in (*store.problems, *problems)],

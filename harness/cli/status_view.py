@@ -7,6 +7,7 @@ from flaky_tracker.culprit_text import culprit_lines
 from flaky_tracker.home import Home
 from flaky_tracker.states import sentences
 from flaky_tracker.states.results import Row, Signature, Survey
+from flaky_tracker.states.shifts import bisect_shift_command, describe_shift
 from nightowl_base.intervals import percent
 from nightowl_base.wording import listed, short
 
@@ -47,6 +48,14 @@ def status_lines(
         for row in explained if everything else explained[:MOST_VERDICTS]:
             yield ""
             yield from sentences.verdict(row, by_id)
+    if found.shifts:
+        yield "\nNumbers that moved"
+        for shift in found.shifts if everything else found.shifts[:MOST_VERDICTS]:
+            yield f"{shift.check} on {shift.lane}: {describe_shift(shift)}"
+            if shift.is_worse is not False and (command := bisect_shift_command(shift)):
+                yield f"Bisect: {command}"
+        if not everything and (left := len(found.shifts[MOST_VERDICTS:])):
+            yield f"... and {left:,} more; see them with --all."
     if found.signatures:
         yield "\nSignatures"
         shown = found.signatures if everything else found.signatures[:MOST_SIGNATURES]

@@ -35,7 +35,8 @@ def import_(
         typer.Argument(
             metavar="PATH",
             readable=False,
-            help="JUnit XML, pytest logs or recordings, CSV, JSON Lines, bundles, folders, or -.",
+            help="JUnit XML, pytest logs or recordings, tables, lm-eval's or vllm bench's JSON, "
+            "bundles, folders, or -.",
         ),
     ] = None,
     lane: Annotated[str | None, typer.Option(help="The lane, where a file names none.")] = None,
@@ -75,6 +76,23 @@ def import_(
     as_json: JsonOption = False,
     home: HomeOption = None,
     matrix: Annotated[Path | None, typer.Option("--matrix", hidden=True)] = None,
+    columns: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--column",
+            metavar="COLUMN=HEADING",
+            help="A table's own name for a column. Repeatable.",
+        ),
+    ] = None,
+    metrics: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--metric", metavar="[NAME=]HEADING", help="A table's column of numbers. Repeatable."
+        ),
+    ] = None,
+    check: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The check, where a table names none.")
+    ] = None,
 ) -> None:
     """Bring in results from another CI or host. What is imported twice counts once.
 
@@ -84,6 +102,7 @@ def import_(
     from flaky_tracker.home import Home
     from flaky_tracker.importers.executions import Labels, digest
     from flaky_tracker.importers.intake import Tally, open_intake
+    from flaky_tracker.importers.layout import Layout
     from flaky_tracker.importers.names import commit_name
     from flaky_tracker.importers.paths import PathImporter
     from flaky_tracker.store import open_store
@@ -93,7 +112,7 @@ def import_(
         raise InputError("name a file or folder to import, or pass --buildkite ORG/PIPELINE")
     check_user_rules()
     declare_matrix_secrets(matrix)
-    commit = _given(commit)
+    commit, layout = _given(commit), Layout.asked(columns or (), metrics or (), _given(check))
     labels = Labels(_given(lane), commit and commit_name(commit), _given(run_id), _given(branch))
     if pipeline:
         from flaky_tracker.importers.buildkite import Selection, import_pipeline
@@ -107,7 +126,7 @@ def import_(
     with open_store(Home.locate(home)) as store:
         if paths:
             with open_intake(store, tally) as intake:
-                PathImporter(intake, labels, date_order).import_paths(paths)
+                PathImporter(intake, labels, date_order, layout).import_paths(paths)
         if pipeline:
             with open_intake(store, tally, digest(api.pipeline)) as intake:
                 try:
