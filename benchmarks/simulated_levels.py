@@ -9,7 +9,7 @@ from scipy.special import ndtr
 
 from harness.hunt.decide.bisect import DEFAULT_BUDGET
 from harness.hunt.decide.graph import CommitGraph
-from harness.hunt.decide.levels import LevelPlanner, Reading
+from harness.hunt.decide.levels import ArmValue, LevelPlanner
 
 COMMITS = 256
 BUILD_COST = 10
@@ -63,7 +63,7 @@ def nightowl_search(bench: Bench) -> int | None:
         commit = belief.next_commit([_NAMES[each] for each in bench.built], BUILD_COST)
         if commit is None or bench.runs >= DEFAULT_BUDGET:
             return None
-        readings.append(Reading(commit, bench.run(int(commit))))
+        readings.append(ArmValue(commit, bench.run(int(commit))))
     return int(belief.conclusion.commits[0]) if belief.conclusion.commits else None
 
 

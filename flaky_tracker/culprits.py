@@ -111,7 +111,7 @@ def _standing_bisections(hunts: list[Hunt]) -> Iterator[tuple[Hunt, Hunt | None]
     """Give each bisection for a rise with its crosscheck, but none that one has refuted."""
     checks = [hunt for hunt in hunts if hunt.kind == "crosscheck"]
     for hunt in hunts:
-        if hunt.kind == "bisect":
+        if hunt.kind == "bisect" and not hunt.seeks_fix and not hunt.metric:
             check = next((c for c in checks if c.blamed and c.blamed == hunt.blamed), None)
             if check is None or check.verdict != "refuted":
                 yield hunt, check

@@ -50,6 +50,7 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     earlier_runs: int = 0
     earlier_failures: int = 0
     unjudgeable: str | None = None  # why it could not be built or judged
+    level: float | None = None  # the median of the hunt's metric
 
 
 class Finding(msgspec.Struct, frozen=True, kw_only=True):
@@ -57,12 +58,15 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
 
     switch: str
     setting: str  # as a shell would take it
-    effect: Literal["baseline", "vanished", "fell", "unchanged", "undecided", "unjudgeable"]
+    effect: Literal[
+        "baseline", "vanished", "fell", "unchanged", "undecided", "unjudgeable", "moved"
+    ]
     runs: int
     failures: int
     residual_rate: float | None = None  # what so many clean runs cannot rule out
     kernel: str | None = None
     meaning: str = ""
+    level: float | None = None  # the median of the hunt's metric
 
 
 class Reading(msgspec.Struct, frozen=True, kw_only=True):
@@ -124,6 +128,8 @@ class Hunt(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     serve: str | None = None
     requests: int | None = None  # in that trace
     footing: str | None = None  # a hash of the files that give its runs their meaning
+    metric: str | None = None  # the number that it followed, in place of failures
+    seeks_fix: bool = False  # a bisection whose `blamed` commits mended something
 
 
 def hunt_path(home: Home, hunt_id: str) -> Path:

@@ -38,6 +38,10 @@ class Call:
         for name, least in _LEAST.items():
             if (value := getattr(self, name, None)) is not None and value < least:
                 raise InputError(f"{name} is {value}; give {least} or more")
+        if (sought := getattr(self, "find", "fix")) not in ("regression", "fix"):
+            raise InputError(f'find is "{sought}"; give "regression" or "fix"')
+        if getattr(self, "metric", None) and getattr(self, "signature", None):
+            raise InputError("--metric follows a number, and --signature a failure; give one")
         if (place := getattr(self, "on", "local")) not in ("local", "slurm"):
             raise InputError(f'on is "{place}"; give "local" or "slurm"')
 
@@ -136,11 +140,12 @@ class ReproCall(TargetCall):
     warm: bool = False
     commit: str | None = None
     on: str = "local"
+    metric: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class BisectCall(TargetCall, CommitsCall):
-    """Find the commit at which a failure rate rose, however rare the failure."""
+    """Find the commit that moved a failure rate, however rare the failure, or a number."""
 
     COMMAND = "bisect"
     good: str
@@ -149,6 +154,8 @@ class BisectCall(TargetCall, CommitsCall):
     suspect: Sequence[str] = ()
     signature: str | None = None
     warm: bool = False
+    metric: str | None = None
+    find: str = "regression"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -159,6 +166,8 @@ class VerifyCall(TargetCall, CommitsCall):
     before: str
     after: str
     signature: str | None = None
+    metric: str | None = None
+    good: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -172,6 +181,7 @@ class IsolateCall(TargetCall):
     signature: str | None = None
     max_runs: int | None = None
     fresh: bool = False
+    metric: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -70,7 +70,8 @@ BuildFromOption = Annotated[
     typer.Option(
         "--build-from",
         metavar="SOURCE",
-        help="vLLM for each commit: `wheel`, `python` (its files over the installed engine), or "
+        help="vLLM for each commit: `wheel`, `python` (its files over the installed engine), "
+        "`release` (the ends are then versions), or "
         "an image's name with {commit} in it.",
         show_default="python",
     ),
@@ -86,4 +87,14 @@ UrlOption = Annotated[
 ServerArgsOption = Annotated[
     str,
     typer.Option("--server-args", metavar="TEXT", help="Server options that replace the trace's."),
+]
+
+
+MetricOption = Annotated[
+    str | None,
+    typer.Option(
+        "--metric",
+        metavar="NAME",
+        help="Follow a number: a check's metric, `seconds`, or a command's line NAME=NUMBER.",
+    ),
 ]

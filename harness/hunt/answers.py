@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from flaky_tracker.home import Home
-from flaky_tracker.hunts import Hunt
+from flaky_tracker.hunts import Commit, Finding, Hunt
 from harness.hunt.core.session import Answer
 from harness.hunt.core.storage import draft_path
 from nightowl_base.exits import Exit, exit_for
@@ -77,10 +77,12 @@ def _commit_rows(hunt: Hunt) -> Sequence[Sequence[str]]:
     told = [c for c in hunt.commits if c.runs or c.unjudgeable or (c.probability or 0) >= 0.05]
     leader = max(range(len(told)), key=lambda index: told[index].probability or 0, default=0)
     start = max(0, min(leader - _MOST_ROWS // 2, len(told) - _MOST_ROWS))
-    return [("commit", "failed", "culprit", "subject")] + [
+    return [
+        ("commit", hunt.metric or "failed", "fix" if hunt.seeks_fix else "culprit", "subject")
+    ] + [
         (
             commit.commit[:12],
-            f"{commit.failures} of {commit.runs}" if commit.runs or not commit.unjudgeable else "-",
+            _showing(hunt, commit) if commit.runs or not commit.unjudgeable else "-",
             "" if commit.probability is None else percent(round(commit.probability, 3)),
             commit.subject[:72] + (f" ({commit.unjudgeable[:100]})" if commit.unjudgeable else ""),
         )
@@ -89,10 +91,16 @@ def _commit_rows(hunt: Hunt) -> Sequence[Sequence[str]]:
 
 
 def _finding_rows(hunt: Hunt) -> Sequence[Sequence[str]]:
-    return [("switch", "failed", "effect", "setting")] + [
-        (finding.switch, f"{finding.failures} of {finding.runs}", finding.effect, finding.setting)
+    return [("switch", hunt.metric or "failed", "effect", "setting")] + [
+        (finding.switch, _showing(hunt, finding), finding.effect, finding.setting)
         for finding in hunt.findings
     ]
+
+
+def _showing(hunt: Hunt, arm: Commit | Finding) -> str:
+    if not hunt.metric:
+        return f"{arm.failures} of {arm.runs}"
+    return "-" if arm.level is None else f"{arm.level:.5g} in {counted(arm.runs, 'run')}"
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:

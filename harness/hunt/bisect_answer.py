@@ -1,6 +1,7 @@
 """A bisection's standing as a verdict: its sentence, its evidence and the next step."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -64,24 +65,32 @@ def bisect_answer(
         blamed=list(blamed),
         commits=commits,
     )
-    span, rise = blamed or graph.commits[1:], ruling.second_rise
-    arms = list(bisection.evidence.attempts)
-    details = {
-        "commit": blamed[0] if verdict == "culprit" else None,
-        "range": [span[0], span[-1]],
-        "confidence": narrowed.confidence,
-        "builds": hunt.builds,
+    rise, arms = ruling.second_rise, list(bisection.evidence.attempts)
+    details = bisect_details(hunt) | {
         "earlier_runs": total(standing.earlier, graph.commits).attempts,
-        "suspects": [
-            {"commit": commit, "probability": chance, "subject": subjects[commit]}
-            for commit, chance in standing.belief.suspects(_SUSPECTS_LISTED)
-        ],
-        "skipped": standing.unjudgeable,
+        "skipped": standing.unjudgeable,  # a merged branch's base too
         "left_out": sum(bisection.evidence.runs(arm, lead).left_out for arm in arms),
         "doubt": ruling.doubt,
         "second_rise": {"good": rise.good, "bad": rise.bad} if rise else None,
     }
     return Answer(hunt, details)
+
+
+def bisect_details(hunt: Hunt) -> dict[str, Any]:
+    """Give what `--json` says of any bisection, from its record."""
+    span = hunt.blamed or [commit.commit for commit in hunt.commits[1:]]
+    ranked = sorted(hunt.commits[1:], key=lambda commit: -(commit.probability or 0))
+    return {
+        "commit": span[0] if hunt.verdict == "culprit" else None,
+        "range": [span[0], span[-1]],
+        "confidence": hunt.confidence,
+        "builds": hunt.builds,
+        "suspects": [
+            {"commit": each.commit, "probability": each.probability, "subject": each.subject}
+            for each in ranked[:_SUSPECTS_LISTED]
+        ],
+        "skipped": {each.commit: each.unjudgeable for each in hunt.commits if each.unjudgeable},
+    }
 
 
 def _blame(
@@ -92,18 +101,17 @@ def _blame(
     subjects: Mapping[str, str],
 ) -> tuple[str, str]:
     clean, faulty = (_share(standing, side) for side in bisection.sides(set(blamed)))
-    first, last = blamed[0][:12], blamed[-1][:12]
+    first, last, sure = blamed[0][:12], blamed[-1][:12], how_sure(confidence)
     if len(blamed) == 1:
         return (
-            f'The culprit is {first}, "{subjects[blamed[0]]}" ({how_sure(confidence)}). '
+            f'The culprit is {first}, "{subjects[blamed[0]]}" ({sure}). '
             f"Without it, {clean}; with it, {faulty}.",
             f"Check a fix with `nightowl verify --before {first} --after FIX`.",
         )
     is_reworded = any("another way" in standing.unjudgeable.get(commit, "") for commit in blamed)
     return (
-        f"The culprit is one of {len(blamed):,} commits, {first} to {last} "
-        f"({how_sure(confidence)}), which no run can tell apart. "
-        f"Without them, {clean}; with them, {faulty}.",
+        f"The culprit is one of {len(blamed):,} commits, {first} to {last} ({sure}), "
+        f"which no run can tell apart. Without them, {clean}; with them, {faulty}.",
         "If the other failure is the same fault in other words, add --signature any."
         if is_reworded
         else "Make the skipped commits build and run, then bisect that range.",
@@ -141,8 +149,8 @@ def _inconclusive(standing: Standing, bad: str, likeliest: Sequence[str], confid
     ends = " to ".join(dict.fromkeys([likeliest[0][:12], likeliest[-1][:12]]))
     return (
         f"Inconclusive after {counted(own.attempts, 'judged run')}: the culprit is within {ends} "
-        f"({counted(len(likeliest), 'commit')}, {how_sure(confidence)}); that nothing changed "
-        f"has a chance of {percent(round(standing.belief.no_change, 3))}."
+        f"({counted(len(likeliest), 'commit')}, {how_sure(confidence)}); that nothing changed has "
+        f"a chance of {percent(round(standing.belief.no_change, 3))}."
     )
 
 

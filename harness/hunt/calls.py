@@ -43,11 +43,12 @@ def answer_repro(call: ReproCall, site: Site) -> Answer:
     options = site.arrange(options, target, asked, call.jobs)
     goal = Goal(call.attempts, 1 if call.until_failure else None, precision)
     with Display() as display:
-        return repro(target, goal, options, display, replayed)
+        return repro(target, goal, options, display, replayed, call.metric)
 
 
 def answer_bisect(call: BisectCall, site: Site) -> Answer:
     from harness.hunt.bisect import BisectRequest, bisect
+    from harness.hunt.bisect_metric import bisect_metric
     from harness.hunt.builds.recipe import Recipe, repository_and_recipe
     from harness.hunt.decide.bisect import DEFAULT_BUDGET
     from harness.hunt.evidence import wanted_fault
@@ -62,11 +63,15 @@ def answer_bisect(call: BisectCall, site: Site) -> Answer:
     repo, recipe = repository_and_recipe(as_path(call.repo), recipe, asked)
     good, bad = repo.resolve(call.good, "--good"), repo.resolve(call.bad, "--bad")
     wanted, suspects = wanted_fault(call.signature), several(call.suspect)
-    request = BisectRequest(good, bad, recipe, wanted, suspects, call.build_cost)
+    request = BisectRequest(
+        good, bad, recipe, wanted, suspects, call.build_cost, seeks_fix=call.find == "fix"
+    )
     pinned = replace(call, good=good, bad=bad, fresh=False)  # since HEAD moves on
     options = options_asked(pinned, call.max_runs or DEFAULT_BUDGET, resume=not call.fresh)
     options = site.arrange(options, target, asked, call.jobs)
     with Display() as display:
+        if call.metric:
+            return bisect_metric(target, repo, request, call.metric, options, display)
         return bisect(target, repo, request, options, display)
 
 
@@ -75,16 +80,23 @@ def answer_verify(call: VerifyCall, site: Site) -> Answer:
     from harness.hunt.decide.verify import DEFAULT_BUDGET
     from harness.hunt.evidence import wanted_fault
     from harness.hunt.verify import verify
+    from harness.hunt.verify_metric import verify_metric
 
+    if call.good and not call.metric:
+        raise InputError("--good names the level that a number should come back to; add --metric")
     asked = site.choose_lane(target_asked(call))
     target = find_target(asked, in_checkout=True)
     recipe = Recipe(call.build, call.build_from, call.fresh)
     repo, recipe = repository_and_recipe(as_path(call.repo), recipe, asked)
     ends = repo.resolve(call.before, "--before"), repo.resolve(call.after, "--after")
-    pinned = replace(call, before=ends[0], after=ends[1], fresh=False)
+    good = call.good and repo.resolve(call.good, "--good")
+    pinned = replace(call, before=ends[0], after=ends[1], good=good, fresh=False)
     options = options_asked(pinned, call.max_runs or DEFAULT_BUDGET, resume=not call.fresh)
     options = site.arrange(options, target, asked, call.jobs)
     with Display() as display:
+        if call.metric:
+            sides = {**({"good": good} if good else {}), "before": ends[0], "after": ends[1]}
+            return verify_metric(target, repo, sides, recipe, call.metric, options, display)
         return verify(target, repo, ends, recipe, wanted_fault(call.signature), options, display)
 
 
@@ -99,4 +111,6 @@ def answer_isolate(call: IsolateCall, site: Site) -> Answer:
     options = site.arrange(options, target, asked, call.jobs)
     whose = (call.vendor or target.job.vendor) if call.ladder else None
     with Display() as display:
-        return isolate(target, own, whose, wanted_fault(call.signature), options, display)
+        return isolate(
+            target, own, whose, wanted_fault(call.signature), options, display, call.metric
+        )

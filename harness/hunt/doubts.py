@@ -27,7 +27,8 @@ def describe_doubt(ruling: Ruling, bisection: Bisection) -> tuple[str, str | Non
     if ruling.doubt == "fell":
         return (
             f'Inconclusive: the rate of "{title}" fell, and bisect looks for a rise. {ends}',
-            "Check --good and --bad. To chase another fault, name it with --signature.",
+            "To find what mended it, swap --good and --bad and add --find fix. To chase another "
+            "fault, name it with --signature.",
         )
     if ruling.doubt == "unseen":
         replay = f" --attempt {bisection.trigger}" if bisection.trigger else ""

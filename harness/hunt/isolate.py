@@ -16,7 +16,7 @@ from harness.hunt.decide.isolate import BASELINE, IsolateDecision, decide_isolat
 from harness.hunt.decide.left_out import Weight, weigh_left_out
 from harness.hunt.doubts import left_out_at
 from harness.hunt.evidence import HuntEvidence, Lead, could_be_same
-from harness.hunt.ladder import Switch, ladder, under_sanitizer
+from harness.hunt.ladder import ARM_VARIABLE, Switch, ladder, under_sanitizer
 from harness.hunt.repro import describe_counts, describe_unjudged
 from harness.matrix.job import Job
 from harness.process.progress import Display
@@ -25,8 +25,6 @@ from nightowl_base.errors import InfraError, InputError
 from nightowl_base.intervals import percent
 from nightowl_base.wording import counted, listed
 
-# Tells each attempt's record which arm it belongs to.
-ARM_VARIABLE = "NIGHTOWL_SWITCH"
 _SANITIZER = "compute-sanitizer"
 
 
@@ -188,6 +186,7 @@ def isolate(
     wanted: str | None,
     options: HuntOptions,
     display: Display,
+    metric: str | None = None,
 ) -> Answer:
     """`vendor` says whose ladder to climb; with None, only the user's own switches are tried."""
     job = target.job
@@ -210,9 +209,18 @@ def isolate(
     budget = options.max_runs or default_budget(len(planned))
     options = with_fields(options, max_runs=budget)
     asked = {"switches": repr(planned), "signature": wanted, "commit": job.commit}
+    asked |= {"metric": metric} if metric else {}
     with open_session("isolate", target, options, display, asked) as session:
         build = session.prepare(job).build
         sanitized = under_sanitizer(job, build) if vendor == "nvidia" else None
         switches = switches_for(session.bundle.folder)
+        if metric:
+            from harness.hunt.numbers.series import MetricSeries
+            from harness.hunt.numbers.switches import MetricIsolate
+
+            session.save(metric=metric)
+            return session.pursue(
+                MetricIsolate(job, switches, MetricSeries(metric, session.bundle))
+            )
         anew = partial(Isolate, job, switches, sanitized, wanted, budget)
         return session.pursue(anew(), anew=anew)

@@ -19,6 +19,8 @@ from harness.matrix.job import Job
 from nightowl_base.errors import InputError
 from nightowl_base.secrets import Masker
 
+# Tells each attempt's record which arm it belongs to.
+ARM_VARIABLE = "NIGHTOWL_SWITCH"
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 
 

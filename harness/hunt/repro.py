@@ -145,6 +145,7 @@ def repro(
     options: HuntOptions,
     display: Display,
     replayed: Attempt | None = None,
+    metric: str | None = None,
 ) -> Answer:
     job = target.job
     require_startable(job)
@@ -163,4 +164,9 @@ def repro(
         is_fixed = goal == Goal(attempts=goal.attempts) and not options.max_seconds
         ahead = goal.attempts if goal.attempts and options.elsewhere else _AHEAD  # one job array
         anew = partial(Repro, job, goal)
+        if metric:  # a forked engine's numbers are not a cold one's
+            from harness.hunt.numbers.series import MetricSeries
+            from harness.hunt.numbers.summary import WithMetric
+
+            return session.pursue(WithMetric(anew(), MetricSeries(metric, session.bundle)))
         return session.pursue(anew(), ahead if is_fixed else 1, anew)

@@ -1,6 +1,6 @@
 """`nightowl bisect`"""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -26,7 +26,7 @@ def register(app: typer.Typer) -> None:
 
 
 def bisect(
-    good: Annotated[str, typer.Option(metavar="REV", help="A commit from before the rise.")],
+    good: Annotated[str, typer.Option(metavar="REV", help="A commit without the fault.")],
     bad: Annotated[str, typer.Option(metavar="REV", help="A commit that has the fault.")],
     target: hunt.TargetArgument = None,
     repo: hunt.RepoOption = None,
@@ -56,8 +56,13 @@ def bisect(
     matrix: MatrixOption = None,
     home: HomeOption = None,
     as_json: JsonOption = False,
+    metric: hunt.MetricOption = None,
+    find: Annotated[
+        Literal["regression", "fix"],
+        typer.Option(help="With `fix`, the commit that mended it; --bad is then the older end."),
+    ] = "regression",
 ) -> None:
-    """Find the commit at which a failure rate rose, however rare the failure."""
+    """Find the commit that moved a failure rate, however rare the failure, or a number."""
     from harness.cli.hunt_view import hunt_and_conclude
 
     call = BisectCall(
@@ -82,5 +87,7 @@ def bisect(
         engine=engine,
         matrix=matrix,
         home=home,
+        metric=metric,
+        find=find,
     )
     hunt_and_conclude(call, as_json=as_json)

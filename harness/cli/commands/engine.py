@@ -30,6 +30,10 @@ def install(
     matrix: MatrixOption = None,
     home: HomeOption = None,
     as_json: JsonOption = False,
+    version: Annotated[
+        str | None,
+        typer.Option(metavar="X.Y.Z", help="Install this release.", show_default="the tested one"),
+    ] = None,
 ) -> None:
     """Install vLLM into the cache, unless it is there. A run does this by itself."""
     import os
@@ -46,6 +50,7 @@ def install(
             lambda doing: display.show(Event("engine", doing)),
             display.tell,
             commit,
+            version,
         )
     build = build_of_python(python, origin, os.environ)
     if as_json:

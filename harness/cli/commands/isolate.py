@@ -49,6 +49,7 @@ def isolate(
     matrix: MatrixOption = None,
     home: HomeOption = None,
     as_json: JsonOption = False,
+    metric: hunt.MetricOption = None,
 ) -> None:
     """Find the switch that makes a fault vanish."""
     from harness.cli.hunt_view import hunt_and_conclude
@@ -69,5 +70,6 @@ def isolate(
         engine=engine,
         matrix=matrix,
         home=home,
+        metric=metric,
     )
     hunt_and_conclude(call, as_json=as_json)

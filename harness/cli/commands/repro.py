@@ -7,6 +7,7 @@ import typer
 from harness.cli.hunt_call import target_of
 from harness.cli.hunt_options import (
     MaxTimeOption,
+    MetricOption,
     NameOption,
     TargetArgument,
     TimeoutOption,
@@ -68,6 +69,7 @@ def repro(
     matrix: MatrixOption = None,
     home: HomeOption = None,
     as_json: JsonOption = False,
+    metric: MetricOption = None,
 ) -> None:
     """Run a check or a command again and again, and give its failure rate."""
     from harness.cli.hunt_view import hunt_and_conclude
@@ -90,5 +92,6 @@ def repro(
         engine=engine,
         matrix=matrix,
         home=home,
+        metric=metric,
     )
     hunt_and_conclude(call, as_json=as_json)

@@ -47,6 +47,11 @@ def verify(
     matrix: MatrixOption = None,
     home: HomeOption = None,
     as_json: JsonOption = False,
+    metric: hunt.MetricOption = None,
+    good: Annotated[
+        str | None,
+        typer.Option(metavar="REV", help="With --metric: a commit at the level to come back to."),
+    ] = None,
 ) -> None:
     """Tell a fix from luck, by running the commits before and after it in turn."""
     from harness.cli.hunt_view import hunt_and_conclude
@@ -70,5 +75,7 @@ def verify(
         engine=engine,
         matrix=matrix,
         home=home,
+        metric=metric,
+        good=good,
     )
     hunt_and_conclude(call, as_json=as_json)

@@ -15,6 +15,7 @@ from harness.hunt.builds.container import PASSED_VARIABLE
 from harness.hunt.builds.installs import Installs
 from harness.hunt.builds.methods import Engine, commit_environment, tree_in
 from harness.hunt.builds.recipe import runs_vllm
+from harness.hunt.builds.releases import Releases
 from harness.hunt.builds.tree_paths import TreePaths, script_text
 from harness.hunt.core.repository import Repository
 from harness.hunt.core.startable import is_compiled, obstacle_to, script_position
@@ -41,7 +42,7 @@ class Placement:
         own = job
         job = replace(job, commit=commit, modified=False, engine=_anchored(job.engine, job.folder))
         environment = commit_environment(commit, folder)
-        if job.server and job.engine.has_build:
+        if (job.server and job.engine.has_build) or isinstance(self.repo, Releases):
             # It stays where its relative paths hold, and must not import a vLLM that lies there.
             environment["PYTHONSAFEPATH"] = "1"
         else:

@@ -26,8 +26,8 @@ CONFIDENCE = 0.985
 LEAST_RUNS = 3
 
 
-class Reading(NamedTuple):
-    commit: str
+class ArmValue(NamedTuple):
+    arm: str  # a commit, or whatever else a hunt varies
     value: float  # finite
 
 
@@ -37,7 +37,7 @@ class LevelPlanner(BisectPlanner):
         self._classes = lru_cache(1)(self._tell_apart)
 
     def weigh(
-        self, readings: Sequence[Reading], unjudgeable: Collection[str] = ()
+        self, readings: Sequence[ArmValue], unjudgeable: Collection[str] = ()
     ) -> "LevelBelief":
         """Say what all readings, in order of time, make of each commit."""
         positions = np.array([self.graph.position[commit] for commit, _ in readings], dtype=int)
@@ -78,6 +78,9 @@ class LevelBelief(Belief):
         self.noise, self.outliers = fit.noise, fit.outliers
         self._fit, self._ran, self._values = fit, positions, values
         self._leader = 1 + int(posterior.probability[1:].argmax())
+        self.sides: tuple[str, str] | None = (
+            None  # the runnable commits before the step and with it
+        )
         self._wanted = self._end_to_learn()
         if not self._wanted and self.conclusion and self.conclusion.commits:
             self._wanted = self._pair_to_confirm(self.conclusion.commits)
@@ -102,6 +105,8 @@ class LevelBelief(Belief):
         if self._wanted:  # in turn
             last = next((each for each in reversed(begun) if each in self._wanted), None)
             return self._graph.commits[min(self._wanted, key=lambda each: each == last)]
+        if self._unjudgeable and self._is_stuck():
+            return None
         information = self._information()
         # A further run of a commit tells less while its earlier ones are still under way.
         under_way = np.bincount(self._positions(pending), minlength=len(information))
@@ -129,10 +134,17 @@ class LevelBelief(Belief):
         side = entropy(over(weight) - weight[0]) + entropy(weight[:1])
         return np.asarray(1 / (2 / np.log2(1 + spread).clip(1e-12) + 1 / side.clip(1e-12)))
 
+    def _is_stuck(self) -> bool:
+        """Tell whether the runnable commits are level, so that any step lies beyond them."""
+        runnable = np.ones(len(self._graph.commits), dtype=np.int64)
+        runnable[self._unjudgeable] = 0
+        hidden = np.isin(self._graph.sum_over_descendants(runnable), (0, runnable.sum()))
+        return bool(hidden[1:].any() and self._posterior.probability[hidden].sum() > CONFIDENCE)
+
     def _end_to_learn(self) -> list[int]:
         """Name the outermost commits that can run, until each has had its first runs."""
         runnable = np.delete(np.arange(len(self._graph.commits)), self._unjudgeable)
-        ends = [int(runnable[-1]), int(runnable[0])] if len(runnable) > 1 else []
+        ends = [int(runnable[0]), int(runnable[-1])] if len(runnable) > 1 else []
         return ends if any((self._ran == end).sum() < LEAST_RUNS for end in ends) else []
 
     def _pair_to_confirm(self, blamed: Sequence[str]) -> list[int]:
@@ -149,6 +161,7 @@ class LevelBelief(Belief):
         if not len(with_it) or not len(without):
             return []
         after, before = int(with_it[0]), int(without[-1])
+        self.sides = self._graph.commits[before], self._graph.commits[after]
         turn = np.diff(np.select([self._ran == after, self._ran == before], [1.0, 0.0], np.nan))
         shares = (np.diff(self._values) * turn)[np.abs(turn) == 1] / self._fit.step[self._leader]
         is_shown = len(shares) >= 2 * LEAST_RUNS - 1 and np.median(shares) > 0.5

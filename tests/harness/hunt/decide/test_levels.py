@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from benchmarks.simulated_levels import Bench, Scenario, nightowl_search
 from harness.hunt.decide.graph import CommitGraph
-from harness.hunt.decide.levels import LevelPlanner, Reading
+from harness.hunt.decide.levels import ArmValue, LevelPlanner
 
 LINE = CommitGraph.line(list("abcdefghij"))
 
@@ -15,7 +15,7 @@ def search(graph, run, unjudgeable=()):
     while (belief := planner.weigh(readings, unjudgeable)).conclusion is None:
         assert len(readings) < 300
         commit = belief.next_commit()
-        readings.append(Reading(commit, run(commit)))
+        readings.append(ArmValue(commit, run(commit)))
     return belief, "".join(commit for commit, _ in readings)
 
 
@@ -57,7 +57,7 @@ def test_the_unit_and_the_level_do_not_matter(seed, scale, level):
     random = np.random.default_rng(seed)
     noisy = [(c, random.normal() + 2 * (c >= "d")) for c in random.choice(LINE.commits, 20)]
     plain, moved = (
-        LevelPlanner(LINE).weigh([Reading(c, factor * (value + base)) for c, value in noisy])
+        LevelPlanner(LINE).weigh([ArmValue(c, factor * (value + base)) for c, value in noisy])
         for factor, base in ((1, 0), (-scale, level))
     )
     assert dict(moved.suspects()) == pytest.approx(dict(plain.suspects()), abs=1e-6)

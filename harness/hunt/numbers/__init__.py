@@ -1,0 +1,1 @@
+"""What hunts need to follow a number, with `--metric`, where they otherwise count failures."""
