@@ -2,6 +2,7 @@
 
 import random
 from collections import deque
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
@@ -9,7 +10,8 @@ from typing import NamedTuple
 
 from flaky_tracker.records import Attempt, Diagnosis
 from harness.hunt.bisection import Bisection
-from harness.hunt.decide.bisect import DEFAULT_BUDGET, BisectPlanner, CommitGraph
+from harness.hunt.decide.bisect import DEFAULT_BUDGET, Belief, BisectPlanner, CommitGraph
+from harness.hunt.decide.build_ahead import BuildAhead
 from harness.hunt.evidence import HuntEvidence
 from harness.hunt.history import PriorAttempts
 from harness.hunt.rounds import ROUND_VARIABLE, PlannedRun
@@ -68,29 +70,61 @@ def with_planner(fault: Fault) -> Trial:
     return with_workers(fault, 1)
 
 
+class _Builder:
+    """A clock, and builds that take `seconds` each, however many are made at once."""
+
+    def __init__(self, seconds: float) -> None:
+        self.now = self._busy_until = 0.0
+        self.made: set[str] = set()
+        self._seconds = seconds
+
+    def start(self, commits: Sequence[str]) -> None:
+        self.made.update(commits)
+        self._busy_until = self.now + self._seconds
+
+    def is_building(self) -> bool:
+        return self.now < self._busy_until
+
+    def wait(self) -> None:
+        self.now = max(self.now, self._busy_until)
+
+
 def with_workers(fault: Fault, workers: int) -> Trial:
     """As `bisect -j` does it: results count in the order of submission, a run is submitted as the
-    oldest is taken, the hunt itself builds one commit at a time, and begun runs are awaited.
+    oldest is taken, builds go on beside the runs, and begun runs are awaited.
     """
     scrutiny, build_cost = _start(fault), fault.scenario.build_cost
-    built: set[str] = set()
+    bisection, builder = scrutiny.bisection, _Builder(build_cost * PASS_TIME)
+    graph = bisection.planner.graph
+    ahead, built = BuildAhead(graph, builder, workers), set()
+    if workers > 1:
+        built |= {graph.good, graph.bad}
+        builder.start([*built])
+        builder.wait()
     pending: deque[tuple[PlannedRun, bool, float]] = deque()
-    now, runs = 0.0, 0
+    runs = 0
+
+    def plan(ready: Collection[str], cost: float) -> PlannedRun | None:
+        return scrutiny.next_run({}, [run for run, _, _ in pending], ready, cost, workers)
+
+    def believe() -> Belief:
+        return bisection.standing({}).belief
+
     while True:
         while len(pending) < workers and runs < DEFAULT_BUDGET:
-            begun = [run for run, _, _ in pending]
-            if (run := scrutiny.next_run({}, begun, built, build_cost, workers)) is None:
+            if (run := ahead.choose(plan, believe, built, build_cost, bool(pending))) is None:
                 break
-            if run.commit not in built:
-                built.add(run.commit)
-                now += build_cost * PASS_TIME
+            if run.commit not in builder.made:
+                builder.start([run.commit])
+                builder.wait()
+            built.add(run.commit)
             failed = fault.fails(int(run.commit))
-            pending.append((run, failed, now + (CRASH_TIME if failed else PASS_TIME)))
+            pending.append((run, failed, builder.now + (CRASH_TIME if failed else PASS_TIME)))
             runs += 1
         if not pending:
-            return _trial(fault, scrutiny.ruling({}), runs, len(built), now)
+            return _trial(fault, scrutiny.ruling({}), runs, len(builder.made), builder.now)
         run, failed, end = pending.popleft()
-        now = max(now, end)
+        builder.now = max(builder.now, end)
         scrutiny.note(_attempt(run, failed))
 
 

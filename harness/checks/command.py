@@ -37,10 +37,9 @@ class CommandCheck(Check):
         context.evidence.command = command
         status = context.run_process(command, "output.log")
         printed = _printed_numbers(context.evidence.logs["output"])
-        context.evidence.measure(**printed | {"exit_status": status})
-        context.evidence.notes += [
-            not_finite(k) for k, v in printed.items() if not math.isfinite(v)
-        ]
+        finite = {name: value for name, value in printed.items() if math.isfinite(value)}
+        context.evidence.metrics |= finite | {"exit_status": status}
+        context.evidence.notes += [not_finite(name) for name in printed if name not in finite]
         ending = f"the command {describe_exit(status)}"
         if status == CANNOT_BE_JUDGED:
             raise InfraError(f"{ending}, which means that it cannot be judged")

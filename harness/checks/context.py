@@ -66,7 +66,7 @@ class Evidence:
     end_token: int | None = None
     replayed: "TraceFile | None" = None  # it is kept in place of what the client recorded
 
-    def measure(self, /, **metrics: float) -> None:
+    def measure(self, **metrics: float) -> None:
         # JSON has no infinity and no NaN.
         self.metrics.update({k: v for k, v in metrics.items() if math.isfinite(v)})
 

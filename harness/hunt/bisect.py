@@ -62,7 +62,7 @@ class Bisect:
         self._graph = bisection.planner.graph
         self._builds = builds
         self._subjects = subjects
-        self._pace = Pace(builds, self._graph.commits, build_cost)
+        self._pace = Pace(builds, self._graph, build_cost, workers)
         self._workers = workers
 
     def note(self, attempt: Attempt) -> None:
@@ -95,9 +95,13 @@ class Bisect:
         return bisect_answer(hunt, self._bisection, ruling.standing, self._subjects, ruling)
 
     def _next_run(self, pending: Sequence[PlannedRun]) -> PlannedRun | None:
-        pace, unbuildable = self._pace, self._builds.unjudgeable
-        return self._scrutiny.next_run(
-            unbuildable, pending, pace.free, pace.build_cost, self._workers
+        unbuildable = self._builds.unjudgeable
+        return self._pace.choose(
+            lambda built, cost: self._scrutiny.next_run(
+                unbuildable, pending, built, cost, self._workers
+            ),
+            lambda: self._bisection.standing(unbuildable).belief,
+            bool(pending),
         )
 
 

@@ -1,6 +1,6 @@
 """`bisect --metric`: at which commit did a number move? The ends are each other's reference."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace as with_fields
 
 from msgspec.structs import replace
@@ -17,6 +17,7 @@ from harness.hunt.decide.graph import CommitGraph
 from harness.hunt.decide.levels import LEAST_RUNS, LevelBelief, LevelPlanner
 from harness.hunt.numbers.series import MetricSeries, describe_pairs, describe_step, is_luck
 from harness.hunt.pace import Pace
+from harness.hunt.rounds import PlannedRun
 from harness.matrix.job import Job
 from harness.process.progress import Display
 from nightowl_base.intervals import how_sure, percent
@@ -41,21 +42,26 @@ class MetricBisect:
         self._series = series
         self._builds = builds
         self._subjects = subjects
-        self._pace = Pace(builds, self._graph.commits, build_cost)
+        # As for one worker: a build beside a run would slow what that run measures.
+        self._pace = Pace(builds, self._graph, build_cost, 1)
 
     def note(self, attempt: Attempt) -> None:
         self._series.add(attempt.commit, attempt)
         self._pace.note(attempt)
 
     def next_job(self, pending: Sequence[Job]) -> Job | None:
-        begun, pace = [job.commit for job in pending if job.commit], self._pace
-        while not (belief := self._belief()).conclusion and not self._has_nothing_to_find():
-            commit = belief.next_commit(pace.free, pace.build_cost, begun)
-            if commit is None or (
-                pending and not self._series.values
-            ):  # a wrong name costs one run
-                return None
-            if job := pace.job_at(commit):
+        if pending and not self._series.values:  # so that a wrong name costs one run
+            return None
+        begun = [job.commit for job in pending if job.commit]
+
+        def plan(built: Collection[str], build_cost: float) -> PlannedRun | None:
+            belief = self._belief()
+            is_over = belief.conclusion or self._has_nothing_to_find()
+            commit = None if is_over else belief.next_commit(built, build_cost, begun)
+            return PlannedRun(commit) if commit else None
+
+        while run := self._pace.choose(plan, self._belief, bool(pending)):
+            if job := self._pace.job_at(run.commit):
                 return job
         return None
 

@@ -1,20 +1,27 @@
 """What a bisection has built, and what a further build would cost it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection
 from statistics import fmean
 
 from flaky_tracker.records import Attempt
 from harness.hunt.builds.commits import Builds
+from harness.hunt.decide.bisect import Belief
+from harness.hunt.decide.build_ahead import BuildAhead
+from harness.hunt.decide.graph import CommitGraph
+from harness.hunt.rounds import PlannedRun
 from harness.matrix.job import Job
 
 _SHORTEST_RUN_SECONDS = 0.001  # durations are recorded in milliseconds
 
 
 class Pace:
-    def __init__(self, builds: Builds, commits: Sequence[str], build_cost: float | None) -> None:
+    def __init__(
+        self, builds: Builds, graph: CommitGraph, build_cost: float | None, workers: int
+    ) -> None:
         self._builds = builds
         self._given_cost = build_cost
-        self._built = builds.cached(commits)
+        self._built = builds.cached(graph.commits)
+        self._ahead = BuildAhead(graph, builds, workers)
         self._run_seconds: list[float] = []
         self._start_seconds: list[float] = []
         self._warm_at: str | None = None  # the commit whose engine is running
@@ -23,6 +30,16 @@ class Pace:
         starting = attempt.timings.get("startup", 0) if self._warm_at else 0
         self._start_seconds += [starting] * bool(starting)
         self._run_seconds.append((attempt.duration_seconds or 0) - starting)
+
+    def choose(
+        self,
+        plan: Callable[[Collection[str], float], PlannedRun | None],
+        believe: Callable[[], Belief],
+        has_pending: bool,
+    ) -> PlannedRun | None:
+        if self._warm_at:  # beside a warm engine, any other commit costs a start, built or not
+            return plan([self._warm_at], self._build_cost)
+        return self._ahead.choose(plan, believe, self._built, self._build_cost, has_pending)
 
     def job_at(self, commit: str) -> Job | None:
         if job := self._builds.job_at(commit):
@@ -35,12 +52,7 @@ class Pace:
         return len(self._run_seconds)
 
     @property
-    def free(self) -> Collection[str]:
-        """The commits that cost only their run. Beside a warm engine, any other costs a start."""
-        return [self._warm_at] if self._warm_at else self._built
-
-    @property
-    def build_cost(self) -> float:
+    def _build_cost(self) -> float:
         """In runs: as it was given, or else as measured."""
         if self._given_cost is not None:
             return self._given_cost

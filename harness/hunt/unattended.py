@@ -5,6 +5,8 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,10 @@ from flaky_tracker.culprits import Culprit, culprits_among, script_text
 from flaky_tracker.drafts import hunt_draft
 from flaky_tracker.home import Home
 from flaky_tracker.records import Attempt
+from flaky_tracker.states.results import MetricShift
 from harness.hunt.answers import answer_as_json, answer_lines
+from harness.hunt.bisect import BisectRequest
+from harness.hunt.bisect_metric import bisect_metric
 from harness.hunt.builds.recipe import Recipe
 from harness.hunt.core.asking import Site
 from harness.hunt.core.repository import Repository
@@ -21,6 +26,7 @@ from harness.hunt.core.session import Answer, HuntOptions
 from harness.hunt.core.storage import draft_path
 from harness.hunt.core.target import Target, TargetOptions, tuned
 from harness.hunt.history import resolve_recorded
+from harness.hunt.night_shifts import unhunted_steps
 from harness.hunt.night_steps import NightSteps, StepInterruptedError
 from harness.hunt.novelty import NotHuntedError, clean_commits
 from harness.matrix import Matrix
@@ -121,7 +127,7 @@ class NightHunt:
         self._deadline = time.monotonic() + seconds
 
     def pursue(self, verdict: Verdict) -> Iterator[Pursuit]:
-        """Pursue each check that failed. Nothing that goes wrong changes the verdict.
+        """Pursue each failed check, then each number that moved. Nothing here changes the verdict.
 
         A check that fails in one way on several lanes is pursued on the first.
         """
@@ -130,10 +136,13 @@ class NightHunt:
         ]
         first = {(a.check, a.lane): a for a in reversed(failed) if a.id in self._order.jobs}
         due = {(a.check, a.diagnosis and a.diagnosis.signature): a for a in first.values()}
-        for failure in reversed(due.values()):
+        for failure, carry_on in chain(
+            ((failure, partial(self._pursue, failure)) for failure in reversed(due.values())),
+            self._steps_in_numbers(verdict),
+        ):
             answers: list[Answer] = []
             try:
-                self._pursue(failure, answers)
+                carry_on(answers)
                 Pursuit(failure, answers).write_draft(self._order.home)
             except StepInterruptedError:
                 yield Pursuit(failure, answers)
@@ -143,18 +152,49 @@ class NightHunt:
             else:
                 yield Pursuit(failure, answers)
 
-    def _pursue(self, failure: Attempt, answers: list[Answer]) -> None:
+    def _steps_in_numbers(
+        self, verdict: Verdict
+    ) -> Iterator[tuple[Attempt, Callable[[list[Answer]], None]]]:
+        order = self._order
+        tonight = [attempt for attempt in verdict.attempts if attempt.id in order.jobs]
+        history = self._venue.history or (lambda: order.home)
+        try:
+            for shift, attempt in unhunted_steps(tonight, history, order.plan.branch):
+                yield attempt, partial(self._pursue_step, shift, attempt)
+        except (InputError, InfraError, OSError) as error:
+            self._display.tell(f"warning: no steps in numbers were sought: {error}")
+
+    def _pursue_step(self, shift: MetricShift, attempt: Attempt, answers: list[Answer]) -> None:
+        repo, target, recipe = self._set_up(attempt)
+        good, bad = (resolve_recorded(repo, end) for end in (shift.last_before, shift.first_after))
+        if good is None or bad is None:
+            raise NotHuntedError(f"{repo.top} lacks the commits between which {shift.metric} moved")
+        self._display.tell(f"Hunting {shift.check}: bisecting the step in {shift.metric}.")
+        call = ["bisect", "--metric", shift.metric, "--good", good, "--bad", bad, shift.check]
+        # One run at a time, since they would slow each other.
+        options = replace(self._options(target, call, self._keys.max_runs, 1), workers=1)
+        request = BisectRequest(good, bad, recipe, suspects=self._keys.suspect)
+        target = replace(target, job=replace(target.job, commit_names=()))
+        answers.append(bisect_metric(target, repo, request, shift.metric, options, self._display))
+        if answers[-1].hunt.status == "interrupted":
+            raise StepInterruptedError
+
+    def _set_up(self, attempt: Attempt) -> tuple[Repository, Target, Recipe]:
         order, keys, venue = self._order, self._keys, self._venue
         repo = venue.repository() if venue.repository else repository_of(self._matrix)
-        job = tuned(order.jobs[failure.id], TargetOptions())
+        job = tuned(order.jobs[attempt.id], TargetOptions())
         target = Target(job, replace(order.lane, name=job.lane), order.plan.branch)
+        return repo, target, venue.recipe or Recipe(keys.build, keys.build_from)
+
+    def _pursue(self, failure: Attempt, answers: list[Answer]) -> None:
+        order, keys, venue = self._order, self._keys, self._venue
+        repo, target, recipe = self._set_up(failure)
         if (bad := resolve_recorded(repo, failure.commit)) is None:
             raise NotHuntedError(
                 f'{repo.top} has no commit "{failure.commit}"; fetch, or use --commit'
             )
         history = venue.history() if venue.history else order.home
-        clean = clean_commits(failure, job, history, order.plan.created_at, repo, bad)
-        recipe = venue.recipe or Recipe(keys.build, keys.build_from)
+        clean = clean_commits(failure, target.job, history, order.plan.created_at, repo, bad)
         steps = NightSteps(failure, target, keys, self._options, self._display, answers)
         steps.carry_out(repo, recipe, clean, bad)
 

@@ -6,7 +6,10 @@ with open_builds(session, repo, recipe, ends) as builds:
 
 import time
 from collections.abc import Iterator, Sequence
+from concurrent import futures
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -22,6 +25,7 @@ from harness.hunt.builds.tree_paths import TreePaths
 from harness.hunt.core.repository import Repository
 from harness.hunt.core.session import Session
 from harness.hunt.core.startable import script_position
+from harness.hunt.decide.build_ahead import MOST_AT_ONCE
 from harness.matrix.job import Job, digest
 from nightowl_base.errors import InfraError, InputError
 
@@ -48,6 +52,10 @@ class Builds:
         self._jobs: dict[tuple[str, str], Job] = {}
         self._unstartable: set[str] = set()
         self._mishaps_in_a_row = 0
+        self._background = ThreadPoolExecutor(MOST_AT_ONCE)
+        self._started: dict[str, Future[tuple[Path, Receipt]]] = {}
+        self._is_closing = False
+        self._failed_before: set[str] = set()
 
     def job_at(self, commit: str, job: Job | None = None) -> Job | None:
         """The target's job, or another check's, as it runs at that commit."""
@@ -64,6 +72,20 @@ class Builds:
                 self._session.display.tell(f"{commit[:12]} is skipped: {error}")
         return self._jobs.get((commit, job.name))
 
+    def start(self, commits: Sequence[str]) -> None:
+        """Build these in the background. `job_at` then waits for its commit's."""
+        for commit in commits:
+            if commit not in {*self._folders, *self._started, *self.unjudgeable}:
+                if self._is_due(commit):
+                    self._session.count_build()
+                self._started[commit] = self._background.submit(self._obtain, commit)
+
+    def is_building(self) -> bool:
+        return not all(build.done() for build in self._started.values())
+
+    def wait(self) -> None:
+        futures.wait(self._started.values())
+
     def cached(self, commits: Sequence[str]) -> set[str]:
         """Those that need no build."""
         receipts = {commit: self._cache.receipt(self._name(commit)) for commit in commits}
@@ -72,34 +94,54 @@ class Builds:
     def require_startable(self) -> None:
         """Raise InputError if the command starts at neither end. The later end is built first."""
         ends = self._placement.ends
+        if self._session.options.workers > 1:
+            self.start(ends)
         for commit in reversed(ends):
             if self.job_at(commit) or commit not in self._unstartable:
                 return
         raise InputError(f"the command cannot start at either commit: {self.unjudgeable[ends[-1]]}")
 
     def close(self) -> None:
+        self._is_closing = True
+        self._background.shutdown(cancel_futures=True)
         self._cache.close()
         if isinstance(self._method, Checkout):
-            for commit in self._folders:
+            for commit in {*self._folders, *self._started}:
                 self._cache.remove(self._name(commit))
 
     def _name(self, commit: str) -> str:
         return f"{commit[:16]}-{self._recipe}"
 
-    def _build(self, commit: str) -> Path:
-        name, earlier = self._name(commit), self._cache.receipt(self._name(commit))
+    def _is_due(self, commit: str) -> bool:
+        """Tell whether the commit has to be built, and forget a failure that is to be retried."""
+        earlier = self._cache.receipt(self._name(commit))
         if earlier and earlier.failure and self._retry_failed:
-            self._cache.remove(name)
+            return self._cache.remove(self._name(commit))
+        if earlier and earlier.failure:
+            self._failed_before.add(commit)
+        return earlier is None
+
+    def _obtain(self, commit: str) -> tuple[Path, Receipt]:
+        with self._session.activity(commit[:12]) as show:
+
+            def progress(doing: str) -> None:
+                if self._is_closing:
+                    raise KeyboardInterrupt
+                show(doing)
+
+            return self._cache.obtain(self._name(commit), partial(self._make, commit), progress)
+
+    def _build(self, commit: str) -> Path:
+        started = self._started.get(commit)
+        if not started and self._is_due(commit):
+            self._session.count_build()
         try:
-            with self._session.activity(commit[:12]) as progress:
-                folder, receipt = self._cache.obtain(
-                    name, lambda workshop: self._make(commit, workshop), progress
-                )
+            folder, receipt = started.result() if started else self._obtain(commit)
         except InfraError as error:
             raise self._mishap(commit, error) from None
         self._mishaps_in_a_row = 0
         if receipt.failure:
-            remembered = "; --fresh builds it again" if receipt == earlier else ""
+            remembered = "; --fresh builds it again" if commit in self._failed_before else ""
             raise UnjudgeableError(receipt.failure + remembered)
         self.seconds.append(receipt.seconds)
         self._folders[commit] = folder
@@ -107,7 +149,6 @@ class Builds:
 
     def _make(self, commit: str, workshop: Workshop) -> Receipt:
         started = time.monotonic()
-        self._session.count_build()
         receipt = self._method.make(self._placement.repo, commit, workshop)
         return replace(receipt, seconds=time.monotonic() - started)
 

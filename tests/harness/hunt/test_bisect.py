@@ -1,3 +1,4 @@
+import itertools
 import os
 import shlex
 import signal
@@ -273,3 +274,13 @@ def test_bad_input_is_named_before_any_run(hunt, nightowl, repo, runs, tmp_path)
         result = hunt(*arguments)
         assert (result.status, message in result.err) == (2, True), result.err
     assert (runs(), Home(nightowl.home).bundles()) == ([], [])
+
+
+def test_several_workers_build_several_commits_at_once(hunt, repo, tmp_path):
+    commits = repo.line([PASSES] * 7 + [fails()] * 5)
+    build = f"echo 1 >> {tmp_path}/builds; sleep 0.3; echo -1 >> {tmp_path}/builds"
+    result = hunt(*call(repo, commits, "-j", 4, "--build", build, "--build-cost", 10))
+    changes = [int(line) for line in (tmp_path / "builds").read_text().split()]
+    assert result.json["commit"] == commits[7]
+    assert max(itertools.accumulate(changes)) > 1
+    assert result.json["builds"] >= changes.count(1)

@@ -1,12 +1,17 @@
 """Hunts that follow a number, seek a fix, or go through releases."""
 
 import json
+from datetime import timedelta
 
 import pytest
+from msgspec.structs import replace
 
+from flaky_tracker.home import Home
+from flaky_tracker.records import now
 from tests.support.engines import write_matrix
 from tests.support.files import serving_files
 from tests.support.gates import drift, maths
+from tests.support.records import attempt, record
 from tests.support.repos import PASSES, fails
 from tests.support.wheels import publish_vllm
 
@@ -121,3 +126,26 @@ def test_releases_need_no_repository_and_one_that_does_not_install_is_skipped(hu
 
     assert (found["verdict"], found["range"]) == ("range", ["v0.29.0", "v0.30.0"]), found
     assert installed["commit"] == "v0.28.0"
+
+
+def test_a_green_night_bisects_a_step_once(hunt, repo, nightowl):
+    commits = repo.line(["echo latency=5"] * 2 + ["echo latency=9"] * 2)
+    check = {"kind": "command", "command": ["../check.sh"]}
+    path = write_matrix(repo.folder, {"it": check}, hunt={"repo": ".."})
+    start = now() - timedelta(days=12)
+    earlier = [
+        attempt(
+            check="it", lane="cpu", commit=commits[-(n > 7)], metrics={"latency": 5.0 + 4 * (n > 7)}
+        )
+        for n in range(10)
+    ]
+    dated = [replace(a, id=f"n{n}", started_at=start + timedelta(n)) for n, a in enumerate(earlier)]
+    record(Home(nightowl.home), dated)
+
+    first, second = (
+        nightowl("run", "--matrix", path, "--commit", commits[-1], "--hunt", "--json") for _ in "12"
+    )
+
+    (pursuit,) = first.json["hunts"]
+    assert (first.status, pursuit["bisect"]["commit"]) == (0, commits[2])
+    assert second.json["hunts"] == []

@@ -22,8 +22,6 @@ def marks_of(result):
 def test_one_table_of_accuracy_drift_and_speed(nightowl, tmp_path, journal, commit):
     before, after = commit(step=0.01), commit(step=0.12, wrong=list(range(1, 16)), jitter=0.01)
     checks = {"maths": maths(tmp_path), "drift": drift(tmp_path), "speed": speed(tmp_path)}
-    for name in ("drift", "speed"):
-        checks[name]["server_args"] = "--trust-remote-code"  # as GSM8K has it, so that they share
     write_matrix(tmp_path, checks)
     ends = ("--before", before, "--after", after)
 

@@ -252,11 +252,13 @@ def test_simulated_steady_rates_are_not_blamed_on_a_commit():
     assert verdicts.count("no_change") >= 49
 
 
-def test_eight_workers_build_no_more_commits_than_one():
+def test_eight_workers_build_ahead_and_so_take_half_the_time_even_for_a_certain_fault():
     faults = [(Scenario(0, 1, build_cost=10), seed) for seed in range(10)]
     one, eight = ([with_workers(Fault(*fault), count) for fault in faults] for count in (1, 8))
 
-    assert sum(trial.builds for trial in eight) <= 1.1 * sum(trial.builds for trial in one)
+    assert all(trial.right for trial in eight)
+    assert 2 * sum(trial.elapsed for trial in eight) <= sum(trial.elapsed for trial in one)
+    assert sum(trial.builds for trial in eight) <= 3 * sum(trial.builds for trial in one)
 
 
 def test_eight_workers_stay_right_in_a_third_of_the_time():
