@@ -224,8 +224,8 @@ def workers(scale: float) -> None:
         pairs = [
             (many, run(with_planner, free, trials * scale * 0.5)),
             (
-                run(with_all_workers, scenario, trials * scale * 0.02),
-                run(with_planner, scenario, trials * scale),
+                run(with_all_workers, scenario, trials * scale * 0.2),
+                run(with_planner, scenario, trials * scale * 0.5),
             ),
         ]
         ratios = (Ratio(*([trial.elapsed for trial in side] for side in pair)) for pair in pairs)

@@ -168,6 +168,8 @@ class Incident(msgspec.Struct, frozen=True, kw_only=True):
             return f"Next: revert or mend {self.blamed}."
         place = f"a host of {self.lane} other than {self.host}" if self.host else self.lane
         return f"Next, on {place}: {self.command}"
+
+
 class MetricShift(msgspec.Struct, frozen=True, kw_only=True):
     """A step or a slow drift in a number that a check records."""
 

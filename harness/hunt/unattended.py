@@ -39,6 +39,8 @@ from nightowl_base.streams import write_line
 from nightowl_base.textfile import write_atomically
 
 _STEPS = ("repro", "shrink", "bisect", "crosscheck")
+# An attempt, and the function that hunts from it and adds each answer to a list.
+_Task = tuple[Attempt, Callable[[list[Answer]], None]]
 
 
 @dataclass(frozen=True)
@@ -136,10 +138,8 @@ class NightHunt:
         ]
         first = {(a.check, a.lane): a for a in reversed(failed) if a.id in self._order.jobs}
         due = {(a.check, a.diagnosis and a.diagnosis.signature): a for a in first.values()}
-        for failure, carry_on in chain(
-            ((failure, partial(self._pursue, failure)) for failure in reversed(due.values())),
-            self._steps_in_numbers(verdict),
-        ):
+        failures: list[_Task] = [(a, partial(self._pursue, a)) for a in reversed(due.values())]
+        for failure, carry_on in chain(failures, self._steps_in_numbers(verdict)):
             answers: list[Answer] = []
             try:
                 carry_on(answers)
@@ -152,9 +152,7 @@ class NightHunt:
             else:
                 yield Pursuit(failure, answers)
 
-    def _steps_in_numbers(
-        self, verdict: Verdict
-    ) -> Iterator[tuple[Attempt, Callable[[list[Answer]], None]]]:
+    def _steps_in_numbers(self, verdict: Verdict) -> Iterator[_Task]:
         order = self._order
         tonight = [attempt for attempt in verdict.attempts if attempt.id in order.jobs]
         history = self._venue.history or (lambda: order.home)

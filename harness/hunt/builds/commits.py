@@ -55,6 +55,7 @@ class Builds:
         self._background = ThreadPoolExecutor(MOST_AT_ONCE)
         self._started: dict[str, Future[tuple[Path, Receipt]]] = {}
         self._is_closing = False
+        self._uncounted: list[str] = []
         self._failed_before: set[str] = set()
 
     def job_at(self, commit: str, job: Job | None = None) -> Job | None:
@@ -70,14 +71,14 @@ class Builds:
                 if isinstance(error, UnstartableError):
                     self._unstartable.add(commit)
                 self._session.display.tell(f"{commit[:12]} is skipped: {error}")
+        self._count_builds()
         return self._jobs.get((commit, job.name))
 
     def start(self, commits: Sequence[str]) -> None:
         """Build these in the background. `job_at` then waits for its commit's."""
         for commit in commits:
             if commit not in {*self._folders, *self._started, *self.unjudgeable}:
-                if self._is_due(commit):
-                    self._session.count_build()
+                self._review_failure(commit)
                 self._started[commit] = self._background.submit(self._obtain, commit)
 
     def is_building(self) -> bool:
@@ -112,14 +113,19 @@ class Builds:
     def _name(self, commit: str) -> str:
         return f"{commit[:16]}-{self._recipe}"
 
-    def _is_due(self, commit: str) -> bool:
-        """Tell whether the commit has to be built, and forget a failure that is to be retried."""
+    def _review_failure(self, commit: str) -> None:
+        """Forget an earlier hunt's failure to build the commit, if it is to be retried."""
         earlier = self._cache.receipt(self._name(commit))
         if earlier and earlier.failure and self._retry_failed:
-            return self._cache.remove(self._name(commit))
-        if earlier and earlier.failure:
+            self._cache.remove(self._name(commit))
+        elif earlier and earlier.failure:
             self._failed_before.add(commit)
-        return earlier is None
+
+    def _count_builds(self) -> None:
+        """Count them here, since only the hunt's own thread may change its record."""
+        while self._uncounted:
+            self._uncounted.pop()
+            self._session.count_build()
 
     def _obtain(self, commit: str) -> tuple[Path, Receipt]:
         with self._session.activity(commit[:12]) as show:
@@ -133,8 +139,8 @@ class Builds:
 
     def _build(self, commit: str) -> Path:
         started = self._started.get(commit)
-        if not started and self._is_due(commit):
-            self._session.count_build()
+        if not started:
+            self._review_failure(commit)
         try:
             folder, receipt = started.result() if started else self._obtain(commit)
         except InfraError as error:
@@ -149,6 +155,7 @@ class Builds:
 
     def _make(self, commit: str, workshop: Workshop) -> Receipt:
         started = time.monotonic()
+        self._uncounted.append(commit)
         receipt = self._method.make(self._placement.repo, commit, workshop)
         return replace(receipt, seconds=time.monotonic() - started)
 

@@ -15,8 +15,8 @@ from nightowl_base.counts import Counts
 # costs rounds, and never raises the error rate.
 ODDS_RATIO = 12
 # That a suspect which is like its parent ever reaches these odds has a chance of 1 in as many.
-# Three rounds in which only the suspect fails are enough.
-ODDS_NEEDED = 10
+# Three rounds in which only the suspect fails reach 17, so they are just enough.
+ODDS_NEEDED = 16
 
 # For each run of a round, its commit and whether it showed the fault. Unjudged runs are left out.
 Outcomes = Sequence[tuple[str, bool]]
