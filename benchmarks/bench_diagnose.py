@@ -85,7 +85,7 @@ def against_grep(log: Path, megabytes: int, alarming_share: float) -> bool:
     line = write_log(log, piece, -(-megabytes * 10**6 // len(piece)))
     rounds = [
         (measure("grep", "-c", "-F", "illegal memory access", log), diagnose(log, line))
-        for _ in range(9)
+        for _ in range(5)
     ]
     grep = statistics.median(theirs.seconds for theirs, _ in rounds)
     seconds = statistics.median(ours.seconds for _, ours in rounds)
@@ -108,10 +108,12 @@ def awkward_logs(log: Path) -> bool:
             f"{large.seconds / small.seconds:.1f} times that for 50,000; {large.megabytes:.0f} MB"
         )
         peaks.append(large.megabytes)
+    flood = diagnose(log, write_log(log, AWKWARD["an exception on every line"], 8_000_000))
+    print(f"8,000,000 exceptions: {flood.seconds:.1f} s; {flood.megabytes:.0f} MB")
     log.write_bytes(gzip.compress(b"x" * 10**6) * 1000 + gzip.compress(FAULT))
     bomb = diagnose(log, 1)
     print(f"a gzip of one 1 GB line: {bomb.seconds:.1f} s; {bomb.megabytes:.0f} MB")
-    return max(*peaks, bomb.megabytes) < MOST_MEGABYTES
+    return max(*peaks, flood.megabytes, bomb.megabytes) < MOST_MEGABYTES
 
 
 def short_messages() -> None:

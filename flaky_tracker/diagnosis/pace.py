@@ -32,6 +32,7 @@ class Pace:
             self._window, self._seen = window, set()
         if len(window.content) - sighting.start < _LAST_WORDS_BYTES or not self._is_spent():
             return False
+        window.glances += 1  # else every window would be searched in full, and then passed over
         was_seen = sighting.matched in self._seen
         self._seen.add(sighting.matched)
         return was_seen

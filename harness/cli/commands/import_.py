@@ -35,7 +35,7 @@ def import_(
         typer.Argument(
             metavar="PATH",
             readable=False,
-            help="JUnit XML, pytest logs or recordings, tables, lm-eval's or vllm bench's JSON, "
+            help="JUnit XML, test logs, recordings, tables, lm-eval's or vllm bench's JSON, "
             "bundles, folders, or -.",
         ),
     ] = None,

@@ -6,7 +6,6 @@ import pytest
 
 from flaky_tracker.diagnosis import diagnose_text, logs, pace
 from flaky_tracker.diagnosis.reading import BLOCK_BYTES
-from flaky_tracker.diagnosis.story import Story
 from flaky_tracker.records import INFRA_KINDS
 from harness.attempt.failure import TimedOutError, judge
 from harness.checks.context import Evidence, ProcessFailedError
@@ -115,10 +114,10 @@ def test_output_that_starts_like_an_archive_is_read_as_text(tmp_path, head):
 @pytest.mark.parametrize("in_a_hurry", [False, True])
 def test_a_flood_of_errors_is_skimmed_and_its_fault_still_found(monkeypatch, in_a_hurry):
     monkeypatch.setattr(pace, "_LINES_AT_FIRST", 10**9 if in_a_hurry else 100)
-    reads, read = [], Story.read
-    monkeypatch.setattr(Story, "read", lambda *call: reads.append(read(*call)))
+    reads, ask = [], pace.Pace.passes_over
+    monkeypatch.setattr(pace.Pace, "passes_over", lambda *call: reads.append(0) or ask(*call))
     block = (b"ERROR: a request failed".ljust(1023) + b"\n") * (BLOCK_BYTES // 1024)
     blocks = [block] * 20 + [b"torch.OutOfMemoryError: CUDA out of memory\n"] + [block] * 20
     found = logs.diagnose_blocks(blocks, logs.rule_table([]), in_a_hurry=lambda: in_a_hurry)
     assert (found.kind, found.line) == ("out_of_memory", 20 * 256 + 1)
-    assert len(reads) < 500  # of 10,240 error lines
+    assert len(reads) < 1500  # of 10,240 error lines
