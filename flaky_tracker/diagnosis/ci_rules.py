@@ -4,8 +4,8 @@ from flaky_tracker.diagnosis.rule import Rule, Weight
 
 _SOURCE = r"\.(?:c|cc|cpp|cxx|cu|cuh|h|hpp|hip|inl|m|mm|metal|comp|ptx|s)"
 _INDEXES = (
-    "pypi.org", "pythonhosted.org", "download.pytorch.org", "github.com", "anaconda.org",
-    "ubuntu.com", "debian.org", "docker.io", "ghcr.io", "nvcr.io", "ecr.aws", ".dkr.ecr.",
+    "pypi.", "pythonhosted.", "download.pytorch.org", "github.com", ".anaconda.",
+    "ubuntu.com", ".debian.", "docker.io", "ghcr.io", "nvcr.io", "ecr.aws", ".dkr.ecr.",
 )  # fmt: skip
 
 # fmt: off
