@@ -143,12 +143,14 @@ class TrafficGenerator(Composer):
         """Clients leave before their first token and after it, and others take their place."""
         rng, step = self.rng, self.profile.step_seconds
         wishes = [self.mixed(rng.randint(8, 11), 6, banned=SEED) for _ in range(10)]
-        wishes[:0] = [self.showcase([name, "ignore_eos"], 6) for name in (*CHOSEN, *SCORED)]
+        # The two forms of log-probabilities, side by side for long enough to share a batch.
+        wishes.insert(0, self.showcase([*CHOSEN, "ignore_eos"], 12))
+        wishes.insert(1, self.lengthy(short_prompt(rng, self.profile, open_ended=True), 6))
         stages: list[dict[str, Any]] = [{"hang_up_chunks": n} for n in (0, 1, rng.randint(2, 6))]
         stages += [{"hang_up_seconds": steps * step} for steps in (0.3, rng.uniform(2, 8))]
         for place, stage in enumerate(rng.sample(stages, len(stages))):
             prompt = short_prompt(rng, self.profile, open_ended=True)
-            wishes.insert(3 * place, self.abandoned(prompt, **stage))
+            wishes.insert(2 + 3 * place, self.abandoned(prompt, **stage))
         return self.arrange("hang-ups", wishes, 10)
 
     def _few(self) -> TrafficRound:
