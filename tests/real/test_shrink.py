@@ -17,7 +17,7 @@ def assert_is_small_and_sure(answer):
     assert answer["after"]["failures"] >= 9
 
 
-@pytest.mark.parametrize(("name", "options"), zip(CRASHES, CAUSES, strict=True))
+@pytest.mark.parametrize(("name", "options"), [*zip(CRASHES, CAUSES, strict=True)])
 def test_a_crash_that_needs_a_mix_of_requests_is_shrunk_to_that_mix(tmp_path, name, options):
     answer = planted_crash(tmp_path, name).answer
     assert_is_small_and_sure(answer)

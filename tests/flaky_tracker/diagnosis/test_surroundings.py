@@ -105,7 +105,7 @@ def test_a_thread_that_lost_its_port_does_not_explain_a_hang(tmp_path):
     assert ending(tmp_path, f"Exception in thread exporter:\n{log}", hang).outcome == "failed"
 
 
-@pytest.mark.parametrize("head", [gzip.compress(b"hello"), b"PK\x03\x04", b"\x7fELF"])
+@pytest.mark.parametrize("head", [gzip.compress(b"hello", mtime=0), b"PK\x03\x04", b"\x7fELF"])
 def test_output_that_starts_like_an_archive_is_read_as_text(tmp_path, head):
     ended = ending(tmp_path, head + b"\nValueError: real\n", exited(1))
     assert (ended.outcome, ended.diagnosis.title) == ("failed", "ValueError: real")
