@@ -1,6 +1,7 @@
 """The one way to run git."""
 
 import os
+import re
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -19,6 +20,8 @@ _REDIRECTIONS = frozenset(
 )
 # No refresh of the index, no fetch into a partial clone, and messages that can be recognised.
 _READ_ONLY = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "LC_ALL": "C"}
+
+COMMIT_HASH = re.compile(r"[0-9a-fA-F]{7,64}")  # as opposed to a version, a tag or a branch
 
 
 class GitError(InputError):

@@ -4,11 +4,11 @@ import re
 import unicodedata
 
 from flaky_tracker.importers.executions import digest
+from nightowl_base.git import COMMIT_HASH
 
 # pytest puts a test's parameters, even whole prompts, in its name.
 MAX_CHECK_CHARACTERS = 500
 _XDIST_GROUP = re.compile(r"@[^\[\]/:@]*$")
-_HASH = re.compile(r"[0-9a-fA-F]{7,64}")
 
 
 def check_name(node_id: str) -> str:
@@ -43,4 +43,4 @@ def without_xdist_group(name: str) -> str:
 
 def commit_name(commit: str) -> str:
     """A hash is the same in either letter case; a tag is not."""
-    return commit.lower() if _HASH.fullmatch(commit) else commit
+    return commit.lower() if COMMIT_HASH.fullmatch(commit) else commit

@@ -9,17 +9,18 @@ from flaky_tracker.index.columns import Columns
 from flaky_tracker.records import UNKNOWN_COMMIT
 from flaky_tracker.states.changes import Integers
 from nightowl_base.errors import InputError
-from nightowl_base.git import GitError, git
+from nightowl_base.git import COMMIT_HASH, GitError, git
 
-# A hash or a tag. A branch would name another commit today than when the attempt ran.
-_HASH = re.compile(r"[0-9a-fA-F]{7,64}")
+# A branch is no name for a commit: it would name another commit today than when the attempt ran.
 _TAG = re.compile(r"\w[\w.+/-]{0,200}")
 
 
 def git_ranks(repo: Path, commits: list[str]) -> dict[str, int]:
     """For each commit that git knows, a number that is above those of its ancestors."""
     names = [commit for commit in commits if _TAG.fullmatch(commit) and ".." not in commit]
-    asked = [f"{'' if _HASH.fullmatch(name) else 'refs/tags/'}{name}^{{commit}}" for name in names]
+    asked = [
+        f"{'' if COMMIT_HASH.fullmatch(name) else 'refs/tags/'}{name}^{{commit}}" for name in names
+    ]
     answers = _git(repo, ["cat-file", "--batch-check=%(objectname)"], asked)
     hashes = {name: full for name, full in zip(names, answers, strict=True) if " " not in full}
     if not hashes:
