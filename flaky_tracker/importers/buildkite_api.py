@@ -55,6 +55,7 @@ class BuildkiteJob(msgspec.Struct):
     web_url: str | None = None
     started_at: datetime | None = None
     finished_at: datetime | None = None
+    retried: bool | None = None
 
 
 class BuildkiteBuild(msgspec.Struct):

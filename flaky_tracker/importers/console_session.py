@@ -12,6 +12,7 @@ from flaky_tracker.importers.executions import ReportedExecution
 from flaky_tracker.importers.names import check_name, without_xdist_group
 from flaky_tracker.importers.source import Output
 from flaky_tracker.importers.times import time_of_stamp
+from flaky_tracker.importers.unnamed import Aftermath
 from flaky_tracker.records import Outcome
 
 _REPORT_HEADINGS = ("PASSES", "XFAILURES", "XPASSES", "warnings summary")
@@ -62,6 +63,7 @@ class ConsoleSession:
         self._reruns_shown: Counter[str] = Counter()  # by the progress lines
         self._stamp: str | None = None
         self._content = hashlib.blake2b(digest_size=12)
+        self._aftermath, self._broke_down = Aftermath(), False
 
     @property
     def is_under_way(self) -> bool:
@@ -75,7 +77,10 @@ class ConsoleSession:
             return
         self._stamp = stamp or self._stamp
         self._content.update("".join(line.split()).encode(errors="replace"))
+        self._aftermath.lines.append(line)
+        self._broke_down |= self._phase == "progress" and line.startswith("INTERNALERROR>")
         if _is_start(line):
+            self._aftermath.lines.clear()
             self.is_pytest = True
             self._inner_sessions += self._phase == "tracebacks"
         elif totals := len(line) < 300 and forms.TOTALS.fullmatch(line):
@@ -91,7 +96,7 @@ class ConsoleSession:
         elif self._phase in ("progress", "summary") and (sub := forms.SUBTEST.search(line)):
             self._read_subtest(line, failed=sub["word"] == "FAIL")
         elif self._phase == "progress":
-            self._read_progress(line.replace(forms.PYTORCH_RERUN, "RERUN"))
+            self._read_progress(forms.with_plain_reruns(line))
         elif self._phase == "tracebacks":
             self._read_traceback(line)
         elif self._phase == "summary":
@@ -101,21 +106,43 @@ class ConsoleSession:
 
     def executions(self) -> list[ReportedExecution]:
         self._find_subtests_tracebacks()
-        return [self._execution(run) for run in self._runs]
+        executions = [self._execution(run) for run in self._runs]
+        if why := self._unnamed_failure(executions):
+            executions.append(self._aftermath.failure(why, self._stamp, self._content.hexdigest()))
+        return executions
 
     def warnings(self, executions: list[ReportedExecution]) -> list[str]:
         if self._totals is None:
             return ["the log ends before pytest's summary"] if executions else []
-        words = Counter(word for run in self._runs for word in run.words)
-        words["FAILED"] += sum(max(run.subtests.values()) for run in self._runs if run.subtests)
-        counted = {word: self._totals.get(total, 0) for word, total in _TOTAL_OF.items()}
-        counted["ERROR"] += self._totals.get("error", 0)
+        words, counted = self._named_and_counted(self._totals)
         return [
             f"pytest counts {counted[word]} {total}, and the log names {words[word]}, "
             "so failure rates will be off; run pytest with -v or --junitxml"
             for word, total in _TOTAL_OF.items()
             if words[word] != counted[word]
         ]
+
+    def _named_and_counted(self, totals: dict[str, int]) -> tuple[Counter[str], dict[str, int]]:
+        words = Counter(word for run in self._runs for word in run.words)
+        words["FAILED"] += sum(max(run.subtests.values()) for run in self._runs if run.subtests)
+        counted = {word: totals.get(total, 0) for word, total in _TOTAL_OF.items()}
+        counted["ERROR"] += totals.get("error", 0)
+        counted["RERUN"] += totals.get("retried", 0)
+        return words, counted
+
+    def _unnamed_failure(self, executions: list[ReportedExecution]) -> str | None:
+        if self._broke_down:
+            return "pytest had an internal error"
+        if self._totals is None:
+            is_explained = bool(executions) and executions[-1].outcome in ("failed", "missing")
+            died = self.is_pytest and not is_explained and self._phase == "progress"
+            return (
+                "pytest died outside a test" if died and self._aftermath.shows_a_fault() else None
+            )
+        named, counted = self._named_and_counted(self._totals)
+        if executions and sum(counted[word] - named[word] for word in ("FAILED", "ERROR")) > 0:
+            return "pytest counts failures that the log does not name"
+        return None
 
     def _enter(self, heading: str) -> bool:
         if heading in ("FAILURES", "ERRORS"):
@@ -155,6 +182,7 @@ class ConsoleSession:
         run = self._latest.get(node_id)
         run = run if run and run.continues_with(word) else self._begin(node_id)
         run.words.append(word)
+        self._aftermath.lines.clear()
         return run
 
     def _read_progress(self, line: str) -> None:
@@ -198,10 +226,12 @@ class ConsoleSession:
     def _read_output(self, line: str, run: _Run) -> None:
         if status := forms.STATUS.match(line):
             run.words.append(status["word"])
+            self._aftermath.lines.clear()
             run.message = status["reason"] or run.message
         elif line:
             if touching := forms.TOUCHING.search(line):
                 run.words.append(touching[1] or touching[2])
+                self._aftermath.lines.clear()
             run.add_output(line)
 
     def _forget_healthy_output(self) -> None:

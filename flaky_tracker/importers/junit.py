@@ -15,13 +15,18 @@ from flaky_tracker.importers.source import Source
 _FAILURES = ("failure", "error")
 _BEFORE_THE_LAST = ("flakyfailure", "flakyerror", "rerun")
 _AFTER_THE_FIRST = ("rerunfailure", "rerunerror")
-_NOT_RUN = ("notrun", "skipped", "disabled", "ignored", "suppressed")
+_NOT_RUN = ("notrun", "skipped", "disabled", "ignored", "suppressed", "filtered")
+_FAILED = ("fail", "failed", "failure", "error", "errored", "timeout", "timedout", "crashed")
+_NOT_ENDED = ("interrupted", "cancelled", "canceled", "aborted")
 
 
 def read_junit(source: Source) -> Iterator[ReportedExecution]:
-    found = False
+    found = has_failed = False
     for suite in read_suites(source):
+        if suite.holds_suites and has_failed:  # the suites in it came first, and explain its count
+            suite.declared_failures = 0
         executions = _executions(suite, source)
+        has_failed = has_failed or any(each.outcome == "failed" for each in executions)
         found = found or bool(executions)
         _place_in_time(executions)
         yield from executions
@@ -133,12 +138,15 @@ def _case_executions(case: Case, suite: Suite, by_pytest: bool) -> list[Reported
     failures = [result for result in case.results if result.tag in _FAILURES]
     skips = [result for result in case.results if result.tag == "skipped"]
     states = {case.attributes.get(key, "").lower() for key in ("status", "result")}
-    if failures or not states.isdisjoint(("fail", "failed")):
+    counts = (case.attributes.get(key, "").lstrip("0") for key in ("failures", "errors"))
+    if failures or not states.isdisjoint(_FAILED) or any(map(str.isdecimal, counts)):
         main.outcome = "failed"
         main.message = next((result.message for result in failures if result.message), "")
         # Bazel has a suite per case, and the log on the suite.
         output = case.output or (suite.output if len(suite.cases) == 1 else "")
         main.output = "\n".join(filter(None, [*(result.text for result in failures), output]))
+    elif not states.isdisjoint(_NOT_ENDED):
+        main.outcome, main.summary = "missing", "began, and was stopped before its result"
     elif skips or not states.isdisjoint(_NOT_RUN):
         main.outcome = "skipped"
         main.message = (skips[0].message or skips[0].text)[:1000] if skips else ""

@@ -45,8 +45,9 @@ class Suite:
     declared: int | None = None  # how many tests it says that it has
     cases: list[Case] = field(default_factory=list)  # its own, not those of the suites in it
     output: str = ""
-    declared_failures: int = 0  # of a suite that holds no other
+    declared_failures: int = 0  # those of the suites in it too
     results: list[JunitResult] = field(default_factory=list)  # outside any case
+    holds_suites: bool = False
 
 
 def read_suites(source: Source) -> Iterator[Suite]:
@@ -135,7 +136,7 @@ class _Reader:
         name, declared = attributes.get("name", "").strip(), attributes.get("tests", "")
         counts = (attributes.get(key, "") for key in ("failures", "errors"))
         failures = sum(int(count) for count in counts if re.fullmatch("[0-9]{1,12}", count))
-        parent.declared_failures = 0  # its counts only add up those of the suites in it
+        parent.holds_suites = True
         return Suite(
             declared_failures=failures,
             name=name,

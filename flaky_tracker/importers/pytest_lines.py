@@ -18,7 +18,8 @@ SUMMARY = re.compile(
 # pytest 9 puts a subtest's label behind its word, and the pytest-subtests plugin before it.
 SUBTEST = re.compile(r"(?:^|[\s)\]])SUB(?P<word>PASS|FAIL|SKIP|XFAIL|XPASS)(?:P?ED)?(?=[\s(\[]|$)")
 NAMED_TEST = re.compile(rf"(?<!\S)(?P<node>{_NODE})(?: - (?P<why>.*))?")
-PYTORCH_RERUN = "('RERUN', {'yellow': True})"
+_PYTORCH_RERUN = "('RERUN', {'yellow': True})"
+_RETRY = re.compile(r"(?<!\S)RETRY(?=\s*(?:\[ *\d+%\])?$)")  # the pytest-retry plugin's word
 HEADING = re.compile(r"=+ (.+) =+")
 TRACEBACK = re.compile(r"_+ (?:ERROR (?:at \w+ of|collecting) )?([^_ ].*|_+[^_ ].*) _+")
 TOTALS = re.compile(
@@ -27,3 +28,9 @@ TOTALS = re.compile(
     r"|no tests ran) in [\d.]+ ?s(?:econds)?(?: \([\w:, ]+\))?(?: =+)?"
 )
 START = re.compile(r"=+ test session starts =+$")
+
+
+def with_plain_reruns(line: str) -> str:
+    """Write each plugin's word for a failed try as `RERUN`."""
+    line = line.replace(_PYTORCH_RERUN, "RERUN")
+    return _RETRY.sub("RERUN", line) if "RETRY" in line and "::" in line else line

@@ -10,6 +10,7 @@ from flaky_tracker.importers.executions import ReportedExecution
 from flaky_tracker.importers.names import shortened
 from flaky_tracker.importers.source import Output
 from flaky_tracker.importers.times import time_of_stamp
+from flaky_tracker.importers.unnamed import Aftermath
 from flaky_tracker.records import Outcome
 
 # Since Python 3.11 the brackets repeat the method. What follows them is a subtest's label.
@@ -52,6 +53,7 @@ class UnittestSession:
         self._counts: Counter[str] = Counter()
         self._stamp: str | None = None
         self._content = hashlib.blake2b(digest_size=12)
+        self._aftermath = Aftermath()
 
     @property
     def is_unittest(self) -> bool:
@@ -60,6 +62,7 @@ class UnittestSession:
     def read(self, line: str, stamp: str | None) -> None:
         self._stamp = stamp or self._stamp
         self._content.update("".join(line.split()).encode(errors="replace"))
+        self._aftermath.lines.append(line)
         if self._ran is not None:
             if verdict := _VERDICT.fullmatch(line):
                 counts = re.findall(r"(\w[a-z ]+)=(\d+)", verdict["counts"] or "")
@@ -83,7 +86,10 @@ class UnittestSession:
         if not self.is_unittest:
             return []
         self._settle_by_totals()
-        return [self._execution(test) for test in self._tests]
+        executions = [self._execution(test) for test in self._tests]
+        if why := self._unnamed_failure(executions):
+            executions.append(self._aftermath.failure(why, self._stamp, self._content.hexdigest()))
+        return executions
 
     def warnings(self, executions: list[ReportedExecution]) -> list[str]:
         if not self.is_over:
@@ -96,6 +102,14 @@ class UnittestSession:
             for counted, what, found in counts
             if counted != found
         ]
+
+    def _unnamed_failure(self, executions: list[ReportedExecution]) -> str | None:
+        outcomes = [execution.outcome for execution in executions]
+        if self.is_over:
+            is_hidden = outcomes and self._failures() and "failed" not in outcomes
+            return "unittest counts failures that the log does not name" if is_hidden else None
+        died = outcomes[-1:] == ["passed"] and not self._tracebacks
+        return "unittest died outside a test" if died and self._aftermath.shows_a_fault() else None
 
     def _failures(self) -> int:
         """Before Python 3.11 an unexpected success has no heading, but its progress line tells."""
@@ -120,6 +134,7 @@ class UnittestSession:
         elif self._current.outcome != "failed":
             self._current.outcome = _OUTCOMES[result["word"]]
             self._current.message = result["reason"] or ""
+            self._aftermath.lines.clear()
 
     def _begin(self, named: re.Match[str]) -> _Test:
         test = _Test(_check(named), self._stamp, is_fixture=named["method"] in _FIXTURES)
