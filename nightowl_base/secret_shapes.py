@@ -11,8 +11,15 @@ _NAME = (
     r"[\w-]{0,40}(?:api[_-]?keys?|secret|passw(?:or)?d|(?:access|secret|private)[_-]?key"
     r"|(?:hf|hub|auth|access|api|bearer|refresh|session|github|private)[_-]?token)"
 )
-_HEADER = r"(?:authorization|\bx-[\w-]{0,40}(?:key|token|secret|auth)|api-key|private-token)"
-_LOGIN = r"(?!\d+:\d+\b)([\w.@+-]{1,80}):(?![:/]|\1\b)"  # not docker's 0:0 or root:root
+_HEADER = (
+    r"(?:authorization|\bx-[\w-]{0,40}(?:key|token|secret|auth)|api-?key|(?:private|job)-token)"
+)
+_SCHEME = r"(?:bearer|basic|token|api-?key|key|bot|negotiate)"
+_USER_OPTION = r"""(?<!\S)(?:-[sfklv]{0,5}u ?|--(?:proxy-)?user[ =])['"]?"""
+_LOGIN = r"(?:(?!\d+:\d+\b)([\w.@+-]{1,80}):(?![:/]|\1\b)|:)"  # not docker's 0:0 or root:root
+_OF_A_LOGIN = r"""[^\s'"\\/@?#,]{1,200}"""
+_USER_HINTS = ("-u", "su ", "fu ", "ku ", "lu ", "vu ", "-proxy-user")
+_ASSIGNED = ("key=", "keys=", "token=", "secret=", "password=", "passwd=")
 
 # Each shape is tried only on text that has one of its hints, since logs are large.
 _SHAPES = [
@@ -20,26 +27,45 @@ _SHAPES = [
     for hints, pattern in (
         (
             ("authorization", "-key", "-token", "-secret", "-auth", "apikey"),
-            rf"{_HEADER}(?:{_QUOTE})?: ?(?:{_QUOTE})?(?:(?:bearer|basic|token) |(?!bearer|basic))"
+            rf"{_HEADER}(?:{_QUOTE})?: ?(?:{_QUOTE})?(?:{_SCHEME} |(?!{_SCHEME}\b))"
             rf"(?P<secret>{_WORD}{{6,}})",
+        ),
+        (
+            ("-h ", "--header"),
+            rf"""(?:-H |--header[ =])['"]?[\w-]{{0,60}}(?:key|token|secret|auth): ?"""
+            rf"(?!{_SCHEME} )(?P<secret>{_WORD}{{6,}})",
         ),
         (("cookie: ",), r"""cookie: [\w.-]{1,80}=(?P<secret>[^'"\\\r\n]+)"""),
         (
-            ("key=", "token=", "secret=", "password=", "sig=", "signature=", "credential="),
-            rf"[?&](?:{_NAME}|key|token|sig|[\w-]{{0,20}}(?:signature|credential|security-token))="
-            rf"(?P<secret>{_WORD}+)",
+            (*_ASSIGNED, "sig=", "signature=", "credential=", "auth=", "jwt=", "pwd="),
+            rf"[?&](?:{_NAME}|key|token|sig|auth|jwt|pwd"
+            rf"|[\w-]{{0,20}}(?:signature|credential|security-token))=(?P<secret>{_WORD}+)",
         ),
         (
+            _ASSIGNED,  # a shell's variable, or a quoted keyword argument; others are source code
+            rf"(?<![\w-])(?:(?-i:(?=[A-Z\d_]{{1,60}}=)){_NAME}=|{_NAME}=\[?{_QUOTE})"
+            rf"(?P<secret>{_WORD}{{8,}})",
+        ),
+        (
+            ("-key ", "_key ", "-token ", "-password ", "-bearer "),  # a plain word there is prose
+            rf"""--(?:{_NAME}|oauth2-bearer) ['"]?(?!-)(?=\S*[\d_-])(?P<secret>{_WORD}{{8,}})""",
+        ),
+        (("@",), rf"://(?P<secret>{_OF_A_LOGIN}(?:@{_OF_A_LOGIN}){{1,5}})(?=@)"),
+        (
             ("key", "_token", "-token", "secret", "passw"),
-            rf"""['"]{_NAME}{_QUOTE}: ?\[?{_QUOTE}(?P<secret>[^'"\\\r\n*]+)""",
+            rf"""['"]{_NAME}{_QUOTE} ?: {{0,4}}\[?{_QUOTE}(?P<secret>[^'"\\\r\n*]+)""",
         ),
         (
             ("api_key",),  # as vLLM logs its arguments
             r"""api_keys?['"]: \[(?:['"][^'"\r\n]{0,200}['"], )+['"](?P<secret>[^'"\\\r\n*]+)""",
         ),
         (
-            ("-u", "-proxy-user"),
-            rf"""(?<!\S)(?:-u ?|--(?:proxy-)?user[ =])['"]?{_LOGIN}(?P<secret>{_WORD}+)""",
+            _USER_HINTS,
+            rf"""{_USER_OPTION}{_LOGIN}(?P<secret>{_WORD}[^\s'"\\;)]*)""",
+        ),
+        (
+            _USER_HINTS,  # a token in the user's place, with no password
+            rf"""{_USER_OPTION}(?P<secret>[\w-]{{12,}})(?=:(?![^\s'"]))""",
         ),
         (
             ("hooks.slack.com", "/api/webhooks/"),
@@ -49,6 +75,10 @@ _SHAPES = [
 ]
 # An argument is a setting, so there a plain "token" is a secret too.
 _IN_ARGUMENT = re.compile(rf"""['"]token{_QUOTE}: ?{_QUOTE}(?P<secret>[^'"\\\r\n*]+)""")
+# One of several settings in a word, as in lm-eval's `pretrained=NAME,token=SECRET`.
+_IN_LIST = re.compile(
+    rf"[,;](?:{_NAME}|token|(?-i:[A-Z_]+_TOKEN))=(?P<secret>{_WORD}+)", re.IGNORECASE
+)
 # vLLM takes any number of keys after the option.
 _API_KEYS = re.compile(r"""--api[_-]keys?[ =]((?: *(?!-)['"]?[\w.~+/=:-]+['"]?(?![^\s;]))+)""")
 
@@ -62,7 +92,7 @@ def hide_shaped(text: str, mask: str) -> str:
 
 def shaped_secrets(line: str) -> Iterator[str]:
     """Give the secrets of a command line."""
-    for shape in (*_hinted(line), _IN_ARGUMENT):
+    for shape in (*_hinted(line), _IN_ARGUMENT, _IN_LIST):
         yield from (found["secret"] for found in shape.finditer(line))
     for keys in _API_KEYS.findall(line):
         yield from (key.strip("'\"") for key in keys.split())

@@ -68,6 +68,21 @@ def test_a_secret_is_masked_wherever_it_turns_up():
         ["--hf-overrides", '{"a": 1, "hf_token": "SECRET-value"}'],
         ["--extra", '{"token":"SECRET-value"}'],
         ["https://host/path?a=1&access_token=SECRET-value&b=2"],
+        ["-H", "Authorization: ApiKey SECRET-value"],
+        ["-H", "Ocp-Apim-Subscription-Key: SECRET-value"],
+        ["-H", "apikey: SECRET-value"],
+        ["-H", "Job-Token: SECRET-value"],
+        ["-sSu", "me:SECRET-value"],
+        ["-u", ":SECRET-value"],
+        ["-u", "SECRET-value:"],
+        ["-u", "me:a$b&SECRET"],
+        ["--oauth2-bearer", "SECRET-value"],
+        ['{"password" :  "SECRET-value"}'],
+        ["https://host/path?auth=SECRET-value"],
+        ["https://me:p@ss-SECRET@host/"],
+        ["--model_args", "model=x,api_key=SECRET-value"],
+        ["--model_args", "pretrained=x,token=SECRET-value"],
+        ["sh", "-c", "cd x;MY_TOKEN=SECRET-value run"],
         ["--api-key", "SECRET-first", "SECRET-second", "--port", "80"],
         ["sh", "-c", "serve --api-key SECRET-first 'SECRET-second' && curl -u me:SECRET-value"],
     ],
@@ -87,10 +102,28 @@ def test_secrets_that_are_told_by_their_place(arguments):
         '{"eos_token": "</s>", "token": "Hello", "key": "model.layers.0"}',
         "http://host/v1?max_tokens=12345678&sort_key=name",
         "Authorization: Bearer ***",
+        "Error in max-token: exceeded the limit",
+        "Namespace(api_key=None, hf_token=True) Logprob(decoded_token='something')",
+        "client = OpenAI(api_key=settings.api_key)",
+        "PAD_TOKEN=endoftext HF_TOKEN=$HF_TOKEN serve --api-key $KEY",
+        "sort -u results: done",
     ],
 )
 def test_what_only_looks_like_a_secret_stays(text):
     assert Masker({}).text(text) == text
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "+ export OPENAI_API_KEY={}",
+        "HF_TOKEN='{}' pytest",
+        "+ vllm serve --api-key {} --port 80",
+        "Namespace(api_key=['{}'], port=80)",
+    ],
+)
+def test_a_secret_that_only_another_jobs_log_shows(line):
+    assert Masker({}).text(line.format("SECRET-value")) == line.format("***")
 
 
 def test_a_variable_that_the_matrix_names_is_masked_in_all_that_is_kept(nightowl, tmp_path):
