@@ -12,6 +12,7 @@ from flaky_tracker.states.rules import DAY, FAILING_FAILURES
 
 # An old build that is run again takes hours. An old commit that runs for two nights is in use.
 ROLLBACK_SECONDS = 0.75 * DAY
+LEAP_SECONDS = 8 * DAY  # longer than the pause of a weekly check
 
 
 @dataclass(frozen=True)
@@ -84,8 +85,13 @@ def unplaced_repros(line: Timeline, in_use: Flags, in_git: Flags) -> Flags:
 
 
 def misdated_passes(line: Timeline, now: float) -> Flags:
-    """Find passes of one night that lies in the future. They would stay the newest until then."""
+    """Find passes that are dated in the future. They would stay the newest until then.
+
+    Nights that run on through `now` without a leap are kept: then it is this clock that is wrong.
+    """
     ahead = line.started_at > now + DAY
-    if not ahead.any() or ahead.all() or np.ptp(line.started_at[ahead]) > DAY:
+    if not ahead.any() or ahead.all():
         return np.zeros(len(ahead), np.bool_)
-    return ahead & line.passed
+    leap = line.started_at[ahead].min() - line.started_at[~ahead].max()
+    is_misdated = np.ptp(line.started_at[ahead]) <= DAY or leap > LEAP_SECONDS
+    return ahead & line.passed & bool(is_misdated)

@@ -47,6 +47,8 @@ CASES = {
         "regressed",
     ),
     "its own clock is ahead": ([nights(CLEAN + "X"), nights(".", YEARS)], "new"),
+    "it is ahead for three nights": ([BROKE, nights("...", YEARS)], "regressed"),
+    "it is ahead after one failure": ([nights(CLEAN + "X"), nights("." * 20, YEARS)], "new"),
     "a repro passes at an unheard-of commit": ([BROKE, repros("." * 30, 39, "old")], "regressed"),
     "a repro fails where it had passed": ([nights(CLEAN), repros("XXXXX", 34, "c3")], "regressed"),
     "a repro fails where it had failed": (
