@@ -14,8 +14,14 @@ from nightowl_base.errors import InputError
 _SURVIVED_KINDS = ("accuracy", "exception", "unknown")
 _SEGFAULT_STATUSES = (-11, 139)
 _CHAINED = re.compile(r"During handling of the above exception|the direct cause of the following")
-_RECAP = re.compile(r"=+ short test summary info =+")
-_TEST_HEADING = re.compile(r"(?<!\S)_{3,200} [^\s_].{0,500} _{3,200}\s*$")  # above each of pytest's
+TEST_HEADING = r"(?<!\S)_{3,200} (?P<title>[^\s_].{0,500}) _{3,200}\s*$"  # above each of pytest's
+_EDGE = re.compile(
+    rf"(?P<test>{TEST_HEADING})|= (?P<start>test session starts) =|= (?P<recap>short test summary)"
+    r"|= (?P<totals>\d+ (?:failed|passed|errors?)\b.{0,200} in \d)"
+)
+_RECAPPED = re.compile(r"(?<!\S)(?:FAILED|ERROR) \S+\.py")
+# These lines go on with the message of `assert_close` above them.
+_MORE_OF_A_MESSAGE = re.compile(r"Mismatched elements: |Greatest (?:absolute|relative) difference")
 _MOST_FAULTS = 20
 
 
@@ -45,19 +51,28 @@ def other_faults(attempt: Attempt, store: Store) -> list[Diagnosis]:
     return [fault for fault in others.values() if not fault.answers_to(first.signature)]
 
 
+def diagnosed_log(attempt: Attempt, store: Store) -> str | None:
+    """Read the log that the attempt's diagnosis points into, if this home has it."""
+    if attempt.diagnosis and attempt.diagnosis.log and attempt.diagnosis.line:
+        with suppress(InputError):
+            path = store.find(attempt.id)[1].log_path(attempt, attempt.diagnosis.log)
+            return path.read_bytes().decode(errors="replace") if path else None
+    return None
+
+
 def _in_log(attempt: Attempt, first: Diagnosis, store: Store) -> Iterator[Diagnosis]:
-    path = None
-    if first.log and first.line:
-        with suppress(InputError):  # it is not in this home
-            path = store.find(attempt.id)[1].log_path(attempt, first.log)
-    if path is None or first.line is None:
+    if (text := diagnosed_log(attempt, store)) is None or first.line is None:
         return
-    text = path.read_bytes().decode(errors="replace")
-    lines = _RECAP.split(text, maxsplit=1)[0].split("\n")
-    if headings := [at for at, line in enumerate(lines) if _TEST_HEADING.search(line)]:
-        for start, end in pairwise([*headings, len(lines)]):
-            if not start < first.line <= end:
-                yield diagnose_failure("\n".join(lines[start:end]), fallback_title="a test failed")
+    lines = ["" if _MORE_OF_A_MESSAGE.search(line) else line for line in text.split("\n")]
+    parts = _parts_of_pytests_log(lines)
+    for start, end, is_test in parts:
+        if not start < first.line <= end:
+            part = "\n".join(lines[start:end])
+            if is_test:
+                yield diagnose_failure(part, fallback_title="a test failed")
+            elif (found := diagnose_text(part)) and found.kind != "unknown":
+                yield found
+    if parts:
         return
     before = lines[: first.line - 1]
     if (earlier := diagnose_text("\n".join(before))) and earlier.kind in _SURVIVED_KINDS:
@@ -73,6 +88,22 @@ def _in_log(attempt: Attempt, first: Diagnosis, store: Store) -> Iterator[Diagno
         if not _is_one_story(following, rest[: following.line]):
             yield following
         rest, fault = rest[following.line :], following
+
+
+def _parts_of_pytests_log(lines: list[str]) -> list[tuple[int, int, bool]]:
+    """Find each failed test's lines, marked True, and those of the commands around the sessions."""
+    edges = [(at, edge.lastgroup) for at, line in enumerate(lines) if (edge := _EDGE.search(line))]
+    if not any(name in ("test", "recap") for _, name in edges):
+        return []
+    parts = [(0, edges[0][0], False)] if edges[0][1] == "start" else []
+    has_headings = False
+    for (start, name), (end, _) in pairwise([*edges, (len(lines), None)]):
+        has_headings = name == "test" or (has_headings and name != "totals")
+        if name == "recap" and not has_headings:  # with --tb=no, nothing else shows the failures
+            parts += [(at, at + 1, True) for at in range(start, end) if _RECAPPED.search(lines[at])]
+        elif name in ("test", "totals"):
+            parts.append((start + (name == "totals"), end, name == "test"))
+    return parts
 
 
 def _is_one_story(other: Diagnosis, between: list[str]) -> bool:

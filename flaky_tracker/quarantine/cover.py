@@ -16,6 +16,7 @@ from flaky_tracker.scope import Origin, reason_left_out, tracked_branches
 from flaky_tracker.states.changes import FEWEST_FAILURES, Flags, find_changes, log_likelihood
 from flaky_tracker.store import Store
 from flaky_tracker.succession import is_fault
+from nightowl_base.git import COMMIT_HASH
 from nightowl_base.intervals import percent
 from nightowl_base.wording import listed
 
@@ -104,6 +105,8 @@ def _unproven(
     if not is_symptom or entry.rate >= 1 or reason_left_out(origin, branches) is None:
         return None
     own = [a for a in history if Origin.of(a) == origin and a.commit == attempt.commit]
+    if not COMMIT_HASH.fullmatch(attempt.commit):  # a version outlives a push
+        own = [a for a in own if a.run_id == attempt.run_id]
     if any(a.outcome == "passed" for a in own):
         return None
     why = "other faults share this symptom, and this change has not passed once; run it again"

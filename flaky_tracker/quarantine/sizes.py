@@ -12,10 +12,15 @@ from flaky_tracker.records import Attempt
 MARGIN = 0.1
 STANDARD_ERRORS = 2
 _HIGHER_IS_BETTER = ("accuracy", "acceptance_length", "tokens_per_second")
-_LOWER_IS_BETTER = ("nll", "drift", "ttft_ms", "tpot_ms")
+_LOWER_IS_BETTER = ("nll", "drift", "ttft_ms", "tpot_ms", "mismatched_percent")
 _SPEEDS = ("tokens_per_second", "ttft_ms", "tpot_ms")
-_FIGURE = re.compile(r"(?<![\w.:-])-?\d+(?:\.\d+(?:e[+-]?\d+)?|(?=%| [<>]))(?![\w:]|\.\d)")
+_FIGURE = re.compile(
+    r"(?<![\w.:-])-?\d+(?:\.\d+(?:e[+-]?\d+)?|(?=%| [<>]| (?:out )?of \d))(?![\w:]|\.\d)"
+)
 _COMPARISON = re.compile(r"\d\.\d+\)?%? [<>]=? | [<>]=? -?\d+\.\d")
+_MISMATCHED = re.compile(r"Mismatched elements: (\d+) / ([1-9]\d*)")  # torch's and numpy's
+# A handful of stray elements scatters far more than a score does.
+_MISMATCHED_MARGIN = 9
 
 
 class Bounds(NamedTuple):
@@ -39,6 +44,8 @@ def figures(attempt: Attempt) -> dict[str, float]:
             return quality
         if metrics:
             return metrics
+    if counts := _MISMATCHED.search(found.excerpt):
+        return {"mismatched_percent": 100 * int(counts[1]) / int(counts[2])}
     line, excerpt = attempt.message.partition("\n")[0], found.excerpt.split("\n")
     if found.line and found.excerpt_start and found.line - found.excerpt_start < len(excerpt):
         line = excerpt[found.line - found.excerpt_start]
@@ -56,6 +63,8 @@ def bounds_of(failures: Iterable[Attempt]) -> Bounds:
             if name == "accuracy" and 0 < value < 1 and (n := attempt.metrics.get("questions")):
                 margin = max(margin, STANDARD_ERRORS * math.sqrt(value * (1 - value) / n))
                 margin = min(margin, value / 2)
+            elif name == "mismatched_percent":
+                margin = min(_MISMATCHED_MARGIN * value, (100 - value) / 2)
             if name not in _LOWER_IS_BETTER:
                 lows[name].append(value - margin)
             if name not in _HIGHER_IS_BETTER:

@@ -19,6 +19,16 @@ CRASH = "RuntimeError: CUDA error: an illegal memory access was encountered\n"
 RAISED = 'Traceback (most recent call last):\n  File "a.py", line 1, in f\n    g()\n{}\n'
 KNOWN = RAISED.format("ValueError: the cache is cold")
 SECOND = RAISED.format("TypeError: the shape is wrong")
+RECAP = "=== short test summary info ===\nFAILED a.py::test_a - KeyError: 'lm_head'\n"
+SESSION = (
+    "=== test session starts ===\n___ test_a ___\nE   KeyError: 'lm_head'\n"
+    f"{RECAP}=== 1 failed in 1s ===\n"
+)
+NOT_CLOSE = RAISED.format(
+    "AssertionError: Tensor-likes are not close!\n\nMismatched elements: {} / 1000 ({}%)\n"
+    "Greatest absolute difference: 0.011 at index (1,) (up to 0.01 allowed)"
+)
+MATCHES = RAISED.format("AssertionError: only {} of 100 answers match")
 
 
 @pytest.fixture
@@ -69,6 +79,15 @@ def test_the_size_of_a_commands_failure_is_read_from_its_line(home):
 
 
 @pytest.mark.parametrize(
+    ("line", "known", "worse"), [(MATCHES, [95], [0]), (NOT_CLOSE, [1, 0.1], [1000, 100.0])]
+)
+def test_a_count_of_wrong_values_is_a_size(home, line, known, worse):
+    named = entry(logged(home, line.format(*known)).diagnosis)
+    assert standing(home, logged(home, line.format(*known), 90), named) == "covered"
+    assert standing(home, logged(home, line.format(*worse), 91), named) == "larger"
+
+
+@pytest.mark.parametrize(
     ("text", "status", "expected"),
     [
         (KNOWN, 1, "covered"),
@@ -80,6 +99,12 @@ def test_the_size_of_a_commands_failure_is_read_from_its_line(home):
         (KNOWN + RAISED.format("RuntimeError: Engine core initialization failed."), 1, "covered"),
         (CRASH + SECOND, -11, "covered"),
         (TOO_LOW.format(0.1) + CRASH, 1, "other_fault"),
+        (SESSION, 1, "covered"),
+        (RECAP, 1, "covered"),
+        (RECAP + "FAILED a.py::test_b - TypeError: the shape is wrong\n", 1, "other_fault"),
+        (SECOND + SESSION, 1, "other_fault"),
+        (SESSION + SECOND, 1, "other_fault"),
+        (SESSION + SESSION.replace("lm_head", "embed"), 1, "other_fault"),
     ],
 )
 def test_a_known_fault_hides_no_second_one(home, text, status, expected):
@@ -114,6 +139,14 @@ def test_two_known_faults_in_one_attempt_are_covered(home):
 def test_a_pull_request_with_a_known_symptom_must_pass_once(home, marks, pull_request, expected):
     own = history(marks, 60, fault=SEGFAULT, pull_request=pull_request, commit="head")
     record(home, history(FIVE_OF_48, fault=SEGFAULT) + own)
+    assert standing(home, own[-1], entry(SEGFAULT, rate=0.1)) == expected
+
+
+@pytest.mark.parametrize(("commit", "expected"), [("v0.32.0", "unproven"), ("abc1234", "covered")])
+def test_a_pass_in_another_run_counts_only_at_the_same_hash(home, commit, expected):
+    asked = {"fault": SEGFAULT, "pull_request": "7", "commit": commit}
+    own = history(".", 60, run_id="earlier", **asked) + history("X", 70, run_id="now", **asked)
+    record(home, own)
     assert standing(home, own[-1], entry(SEGFAULT, rate=0.1)) == expected
 
 
