@@ -12,6 +12,7 @@ from urllib.parse import urlencode, urljoin
 import msgspec
 import requests
 
+from flaky_tracker.markup import one_line
 from nightowl_base.api_tokens import bearer_for, may_use_proxy, origin_of
 from nightowl_base.errors import InfraError, InputError
 from nightowl_base.retries import TransientError, is_transient, with_retries
@@ -24,6 +25,7 @@ _TRIES = 4
 _MOST_REDIRECTS = 3
 _MOST_PAGES = 200
 _RATE_WINDOW_SECONDS = 60  # the least that GitHub asks for, when it names no time
+_LONGEST_PAUSE_SECONDS = 300
 _SECONDS_BETWEEN_WRITES = 1  # as GitHub asks
 
 Answer = TypeVar("Answer")
@@ -31,6 +33,10 @@ Answer = TypeVar("Answer")
 
 class GitHubUser(msgspec.Struct):
     login: str
+
+
+class _Refusal(msgspec.Struct):
+    message: str
 
 
 class Posting(msgspec.Struct):
@@ -55,6 +61,7 @@ class GitHubApi:
         if not re.fullmatch(r"[!-~]+", token):
             raise InputError(f"set {TOKEN_VARIABLE} to a token that may read and write issues")
         self.repository, self._sleep, self._has_written = repository, sleep, False
+        self._limited = 0  # times in a row that GitHub has named its rate limit
         self._root = (os.environ.get("GITHUB_API_URL") or "https://api.github.com").rstrip("/")
         self._session = requests.Session()
         self._session.auth = bearer_for(self._root, token)
@@ -122,7 +129,9 @@ class GitHubApi:
         except (requests.RequestException, ValueError) as error:
             trouble = type(error).__name__
         else:
-            if (seconds := _rate_limit_pause(response)) is not None:
+            seconds = _rate_limit_pause(response, self._limited)
+            self._limited = 0 if seconds is None else self._limited + 1
+            if seconds is not None:
                 raise TransientError("its rate limit", seconds)
             if not is_transient(response.status_code):
                 return response
@@ -139,19 +148,31 @@ class GitHubApi:
                 404: f"GitHub has no such place in {self.repository} that this token can see",
                 410: f"{self.repository} has its issues turned off",
             }.get(response.status_code, "GitHub refused the request")
-            raise InputError(f"{cause} (HTTP {response.status_code})")
+            raise InputError(f"{cause} (HTTP {response.status_code}{_reason(response)})")
         try:
             return msgspec.json.decode(response.content, type=kind)
         except msgspec.DecodeError as error:
             raise InfraError(f"GitHub's answer cannot be read: {error}") from None
 
 
-def _rate_limit_pause(response: requests.Response) -> float | None:
+def _reason(response: requests.Response) -> str:
+    """Quote GitHub's own words, which tell an archived repository or a locked issue apart."""
+    try:
+        return f": {one_line(msgspec.json.decode(response.content, type=_Refusal).message, 200)}"
+    except msgspec.DecodeError:
+        return ""
+
+
+def _rate_limit_pause(response: requests.Response, earlier: int) -> float | None:
+    """Give the pause that GitHub asks for. It may ban a client that asks again sooner."""
     headers, status = response.headers, response.status_code
     if status not in (403, 429):
         return None
     if headers.get("Retry-After", "").isdecimal():
-        return min(int(headers["Retry-After"]), _RATE_WINDOW_SECONDS)
+        if (seconds := int(headers["Retry-After"][:9])) > _LONGEST_PAUSE_SECONDS:
+            raise InfraError(f"GitHub asks for a pause of {seconds} s; run again after it")
+        return seconds
     if headers.get("X-RateLimit-Remaining") == "0":
         raise InfraError("the token's hourly limit at GitHub is spent; run again later")
-    return _RATE_WINDOW_SECONDS if status == 429 or "rate limit" in response.text else None
+    is_limit = status == 429 or "rate limit" in response.text
+    return min(_RATE_WINDOW_SECONDS << earlier, _LONGEST_PAUSE_SECONDS) if is_limit else None

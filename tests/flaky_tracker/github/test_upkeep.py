@@ -6,6 +6,7 @@ import pytest
 from flaky_tracker.github import api
 from flaky_tracker.home import Home
 from flaky_tracker.records import now
+from nightowl_base.errors import InfraError
 from tests.support.github_issues import github_issues
 from tests.support.histories import OOM, history
 from tests.support.imports import loopback_server
@@ -75,6 +76,24 @@ def test_a_post_that_was_not_confirmed_is_not_repeated(hub, home, file):
     hub.mishaps = [(403, {"Retry-After": "0"}, {}), None, (502, {}, {})]
     assert file(status=3) == ["create"]
     assert (file(), len(hub.issues)) == (["keep", "keep"], 2)
+
+
+def test_githubs_pause_is_never_cut_short(hub, monkeypatch):
+    for name, value in hub.env.items():
+        monkeypatch.setenv(name, value)
+    pauses, limited = [], (403, {}, {"message": "You have exceeded a secondary rate limit."})
+    client = api.GitHubApi("birds/owl", pauses.append)
+    hub.mishaps = [limited, limited, (429, {"Retry-After": "90"}, {})]
+    client.write("POST", "issues", title="a")
+    assert pauses == [60, 120, 90]
+    hub.mishaps = [(429, {"Retry-After": "3000"}, {})]
+    with pytest.raises(InfraError, match="3000 s"):
+        client.write("POST", "issues", title="b")
+
+
+def test_a_refusal_gives_githubs_reason(quick, hub, home):
+    hub.mishaps = [(403, {}, {"message": "Repository was archived so is read-only."})]
+    assert "was archived" in quick("issues", "--github", "birds/owl", env=hub.env).err
 
 
 def test_other_accounts(hub, file):
