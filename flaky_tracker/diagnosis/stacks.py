@@ -36,8 +36,17 @@ def crash_site(heading: RuleMatch) -> str | None:
             frames.append(Frame(frame["file"], frame["function"]))
         elif not text or text.startswith("Thread 0x"):
             break
-    site = _own(frames)
-    return site and "{} ({})".format(site.function, re.split(r"[/\\]", site.file)[-1])
+    return _named(_own(frames))
+
+
+def innermost_own_frame(traceback: list[str]) -> str | None:
+    """Name the last of the program's own frames in these lines."""
+    found = (_FRAME.search(line) for line in reversed(traceback))
+    return _named(_own(Frame(frame["file"], frame["function"]) for frame in found if frame))
+
+
+def _named(frame: Frame | None) -> str | None:
+    return frame and "{} ({})".format(frame.function, re.split(r"[/\\]", frame.file)[-1])
 
 
 def raising_frame(exception: RuleMatch) -> Frame | None:

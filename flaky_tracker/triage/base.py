@@ -1,6 +1,5 @@
 """The tracked branch's history, as it stood at the commit that a change is based on."""
 
-import re
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,9 +15,7 @@ from flaky_tracker.states.history import arrange
 from flaky_tracker.states.likelihoods import Flags, Integers
 from flaky_tracker.store import Store
 from flaky_tracker.triage.decide import OnMain, on_main
-from nightowl_base.git import GitError, git
-
-HASH = re.compile(r"[0-9a-f]{7,64}")
+from nightowl_base.git import COMMIT_HASH, GitError, git
 
 
 @dataclass(frozen=True)
@@ -116,4 +113,4 @@ def _same(commit: str, base: str | None, ranks: dict[str, int]) -> bool:
     if commit in ranks and base in ranks:
         return ranks[commit] == ranks[base]
     shorter, longer = sorted((commit, base.lower()), key=len)
-    return bool(HASH.fullmatch(shorter)) and longer.startswith(shorter)
+    return bool(COMMIT_HASH.fullmatch(shorter)) and longer.startswith(shorter)

@@ -12,20 +12,24 @@ from flaky_tracker.diagnosis import known_fault
 from flaky_tracker.hunts import load_hunts
 from flaky_tracker.other_faults import failed_cases, other_faults
 from flaky_tracker.quarantine.cover import SIZED_FAILURES
-from flaky_tracker.quarantine.sizes import bounds_of, excess
+from flaky_tracker.quarantine.sizes import bounds_of, excess, figures
 from flaky_tracker.records import Attempt, Diagnosis
 from flaky_tracker.scope import tracked_branches
 from flaky_tracker.states.likelihoods import Integers
+from flaky_tracker.states.rules import FAILING_FAILURES
 from flaky_tracker.store import Store
-from flaky_tracker.triage.base import HASH, BaseHistory, merge_base, resolved
+from flaky_tracker.triage.base import BaseHistory, merge_base, resolved
 from flaky_tracker.triage.decide import OnChange, OnMain, Ruling, reruns_to_settle, rule_on, worst
+from flaky_tracker.triage.places import places_of
 from flaky_tracker.triage.results import Triage, TriageRow
 from nightowl_base.counts import Counts
-from nightowl_base.git import known_repository
-from nightowl_base.intervals import describe_rate
+from nightowl_base.git import COMMIT_HASH, known_repository
+from nightowl_base.intervals import describe_rate, percent, wilson_interval
 from nightowl_base.wording import counted, listed, short
 
 _UNDIAGNOSED = known_fault("unknown", "a failure without a diagnosis", symptom=True)
+# A flake is "far above its rate" at twice that rate, and no less than this much above it.
+_FAR_ABOVE = 0.1
 
 
 def triage_attempts(
@@ -40,7 +44,7 @@ def triage_attempts(
 ) -> Triage:
     """Judge a change's attempts, which `own_store` holds, by the history in `store`."""
     repo, branches = known_repository(repo), tracked_branches(branch)
-    heads = {attempt.commit for attempt in attempts if HASH.fullmatch(attempt.commit)}
+    heads = {attempt.commit for attempt in attempts if COMMIT_HASH.fullmatch(attempt.commit)}
     if repo and base:
         base = resolved(repo, base)
     elif repo and len(heads) == 1:
@@ -124,8 +128,11 @@ class _Judge:
                 )
         elif ruling == "new" and main.rate.failures:
             advice = "That is far above its rate."
-        elif fault.symptom and ruling != "new":
-            advice = "Other faults share this symptom, so one could hide behind it."
+        elif ruling == "broken_on_main" and fault.symptom:
+            known = self._sightings(fault, window.up_to_base)
+            ruling, reruns, advice = self._beyond_the_symptom(failures, known)
+        elif ruling == "known_flaky":
+            advice = _not_ruled_out(own.rate, main.rate, symptom=fault.symptom)
         here = f"It failed {own.rate.failures:,} of {counted(judged, 'attempt')} here."
         return TriageRow(
             check=check,
@@ -139,12 +146,36 @@ class _Judge:
             reruns=reruns,
             culprit=self._culprit(check, last.lane, fault) if main.rate.failures else None,
             url=last.url,
+            rate_at_most=_highest_rate(own.rate) if ruling == "known_flaky" else None,
         )
+
+    def _sightings(self, fault: Diagnosis, indices: Integers) -> list[Attempt]:
+        """Give main's latest failures with this fault."""
+        return self._history.records(indices[self._history.seen(indices, fault)][-SIZED_FAILURES:])
+
+    def _beyond_the_symptom(
+        self, own: list[Attempt], known: list[Attempt]
+    ) -> tuple[Ruling, int | None, str]:
+        """Rule on a symptom that main always shows. It is main's if its place or size is too."""
+        theirs = set[str]().union(*(places_of(each, self._history.store) for each in known))
+        ours = [places for each in own if (places := places_of(each, self._own_store))]
+        if alike := next((places for places in ours if places <= theirs), None):
+            return "broken_on_main", None, f"Both fail in {listed(sorted(alike), 'and')}."
+        if not theirs or not ours:
+            if figures(own[-1]) and figures(known[-1]):  # a larger one was `new` already
+                return "broken_on_main", None, "Both fail by about as much."
+            side = "at the base" if ours else "here" if theirs else "here and at the base"
+            why = "But other faults share this symptom, and no log shows where it happened"
+            return "unsure", 1, f"{why}. 1 rerun {side}, with its whole log, would tell."
+        here, there = (listed(sorted(places), "and") for places in (ours[-1] - theirs, theirs))
+        differs = f"But other faults share this symptom, and it is in {here}; main's is in {there}."
+        if (reruns := FAILING_FAILURES - len(ours)) <= 0:
+            return "new", None, differs
+        return "unsure", reruns, f"{differs} {counted(reruns, 'rerun')} would settle it."
 
     def _unlike_main(self, own: list[Attempt], fault: Diagnosis, indices: Integers) -> str | None:
         """Say how the failures are more than the known one: larger, or with a second fault."""
-        history = self._history
-        known = history.records(indices[history.seen(indices, fault)][-SIZED_FAILURES:])
+        history, known = self._history, self._sightings(fault, indices)
         for failure in own:
             if larger := excess(failure, bounds_of(known)):
                 return larger
@@ -176,6 +207,24 @@ class _Judge:
 
 def _rank(row: TriageRow) -> int:
     return get_args(Ruling).index(row.verdict)
+
+
+def _highest_rate(own: Counts) -> float:
+    """Give the top of the interval of a change's rate, less the failure that made anybody ask."""
+    return wilson_interval(own.failures - 1, own.attempts - 1)[1]
+
+
+def _not_ruled_out(own: Counts, main: Counts, *, symptom: bool) -> str:
+    """Say what the few attempts of a change that is excused as a flake could still hide."""
+    doubts, usual = [], main.failures / main.attempts
+    if (highest := _highest_rate(own)) > usual + max(usual, _FAR_ABOVE):
+        doubts.append(
+            f"So few attempts do not rule out a rise to {percent(highest)}; "
+            "if the change touches this code, rerun it 20 times and ask again."
+        )
+    if symptom:
+        doubts.append("Other faults share this symptom, so one could hide behind it.")
+    return " ".join(doubts)
 
 
 def _rerun_advice(reruns: int, *, can_pass: bool) -> str:

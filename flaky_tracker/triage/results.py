@@ -23,6 +23,7 @@ class TriageRow(msgspec.Struct, frozen=True, kw_only=True):
     reruns: int | None = None  # that would settle `unsure`
     culprit: Culprit | None = None
     url: str | None = None  # the CI job
+    rate_at_most: float | None = None  # for `known_flaky`: the top of the change's own interval
 
 
 class Triage(msgspec.Struct, frozen=True, kw_only=True):

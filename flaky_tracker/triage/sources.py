@@ -1,34 +1,37 @@
 """Gather a change's attempts: from the home, or from files and builds, which are not kept."""
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from flaky_tracker.diagnosis import diagnose_file, diagnose_text
 from flaky_tracker.importers.buildkite import Selection, import_pipeline
 from flaky_tracker.importers.buildkite_api import BuildkiteApi
 from flaky_tracker.importers.executions import Labels, ReportedExecution
 from flaky_tracker.importers.intake import Intake
 from flaky_tracker.importers.paths import PathImporter
 from flaky_tracker.index.columns import Codes
-from flaky_tracker.records import Attempt, Diagnosis
+from flaky_tracker.records import Attempt
 from flaky_tracker.scope import Origin, reason_left_out
 from flaky_tracker.states.likelihoods import Flags
 from flaky_tracker.store import Store
-from flaky_tracker.triage.base import HASH
+from flaky_tracker.triage.job_logs import failure_of_job, job_logs, trouble_outside_tests
 from nightowl_base.errors import InputError
+from nightowl_base.git import COMMIT_HASH
 from nightowl_base.secrets import Masker
 from nightowl_base.streams import tell
-from nightowl_base.textfile import MIB
 
 _CHANGES = ("pull_requests", "other_branches")
-_LOG_SUFFIXES = (".log", ".txt", ".out")
-_TESTS_END = re.compile(r"\d+ passed\b.{0,200} in \d.{0,200}")
-_UNFINISHED_STATES = ("waiting", "scheduled", "assigned", "accepted", "running", "limited")
+# Jobs that were due and have no result. A blocked or skipped one was not due.
+_WITHOUT_RESULT = {
+    **dict.fromkeys(("pending", "waiting", "limiting", "limited"), "it has not begun"),
+    **dict.fromkeys(("scheduled", "reserved", "assigned", "accepted"), "it has not begun"),
+    **dict.fromkeys(("running", "timing_out"), "it has not finished"),
+    **dict.fromkeys(("canceling", "canceled"), "it was cancelled"),
+    "waiting_failed": "a job that it waited for failed",
+}
 
 
 def recorded_run(store: Store, run_id: str | None, branches: tuple[str, ...]) -> list[Attempt]:
@@ -55,7 +58,7 @@ def recorded_run(store: Store, run_id: str | None, branches: tuple[str, ...]) ->
     same = {
         _code_of(attempt)
         for attempt in attempts
-        if HASH.fullmatch(attempt.commit)
+        if COMMIT_HASH.fullmatch(attempt.commit)
         and reason_left_out(Origin.of(attempt), branches) in _CHANGES
     }
     commits = {commit for commit, *_ in same}
@@ -68,46 +71,35 @@ def recorded_run(store: Store, run_id: str | None, branches: tuple[str, ...]) ->
 
 def read_files(paths: Sequence[Path], labels: Labels, name: str | None, intake: Intake) -> None:
     """Read results. One bad file refuses them all, since it may hold the failure that matters."""
-    tally = intake.tally
+    tally, masker = intake.tally, Masker(os.environ)
     for number, path in enumerate({path.resolve(): path for path in paths}.values()):
         own = replace(labels, run_id=f"triage-file-{number}")  # a rerun may give an equal file
-        fault, failures = None, tally.outcomes["failed"]
-        if name is None:
-            PathImporter(intake, own).import_paths([path])
-        is_log = path.is_file() and path.suffix.lower() in _LOG_SUFFIXES
-        if name is not None or (is_log and tally.errors):
-            fault = diagnose_file(path)
-        elif is_log and tally.outcomes["failed"] == failures:
-            fault = _after_the_tests(path)
-        if fault:
-            failure = ReportedExecution(
-                check=name or path.stem, outcome="failed", output=fault.excerpt, known_fault=fault
-            )
-            intake.save([failure], own, Masker(os.environ))
-            tally.errors.clear()
-        elif name is not None:
-            raise InputError("shows no failure, and a log cannot prove that a job passed", path)
+        if name is not None:
+            if not (failure := failure_of_job(path, name)):
+                raise InputError("shows no failure, and a log cannot prove that a job passed", path)
+            intake.save([failure], own, masker)
+            continue
+        PathImporter(intake, own).import_paths([path])
+        for log in job_logs(path):
+            if trouble := trouble_outside_tests(log):
+                intake.save([trouble], own, masker)
+                # A log that names no test is no bad file, once it shows why.
+                tally.errors[:] = [
+                    e for e in tally.errors if str(e.path) not in (str(log), str(path))
+                ]
         if tally.errors:
             raise tally.errors[0]
-
-
-def _after_the_tests(log: Path) -> Diagnosis | None:
-    """Find what failed a job whose tests had all passed."""
-    with log.open("rb") as stream:
-        stream.seek(max(0, log.stat().st_size - MIB))
-        *tests, after = _TESTS_END.split(stream.read().decode(errors="replace"))
-    return diagnose_text(after) if tests else None
 
 
 def read_build(api: BuildkiteApi, number: int, selection: Selection, intake: Intake) -> None:
     build = api.build(number)
     import_pipeline(api, selection, intake, tell, [build])
     unfinished = [
-        ReportedExecution(
-            check=job.name or job.id, outcome="missing", summary="it has not finished"
-        )
+        ReportedExecution(check=job.name or job.id, outcome="missing", summary=why)
         for job in build.jobs
-        if job.type == "script" and job.state in _UNFINISHED_STATES
+        if job.type == "script"
+        and not job.retried
+        and (why := _WITHOUT_RESULT.get(job.state or ""))
     ]
     intake.save(unfinished, selection.labels, Masker(os.environ))
 

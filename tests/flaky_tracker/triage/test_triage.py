@@ -1,5 +1,8 @@
+import gzip
+
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 import nightowl as api
 from benchmarks.bench_triage import KNOWN, red_change
@@ -7,6 +10,7 @@ from flaky_tracker.diagnosis import diagnose_text, known_fault
 from flaky_tracker.home import Home
 from flaky_tracker.hunts import Commit, Hunt, save_hunt
 from flaky_tracker.triage.asking import TriageQuestion, answer_triage
+from flaky_tracker.triage.showing import triage_markdown
 from tests.support.cli import REPOSITORY
 from tests.support.engines import command_check, write_matrix
 from tests.support.histories import IMA, OOM, history
@@ -82,6 +86,46 @@ def test_only_the_same_fault_in_the_same_place_excuses(home, other):
 def test_a_symptom_needs_more_than_one_sighting(home, main, own, verdict):
     found = triaged(home, history(main, fault=SEGFAULT), change(own, fault=SEGFAULT))
     assert found.verdict == verdict
+
+
+def crashed(home, marks, before, made=history):
+    text = f"{before}\nSegmentation fault\n"
+    attempts = made(marks, fault=replace(diagnose_text(text), log="it"), logs={"it": "log"})
+    (record(home, attempts).folder / "log").write_text(text)
+
+
+FRAME = 'Traceback (most recent call last):\n  File "/{}/moe.py", line 1, in {}\n    g()'
+
+
+@pytest.mark.parametrize(
+    ("on_main", "here", "own", "verdict", "reruns"),
+    [
+        ("a.py::test_a", "a.py::test_a", "X", "broken_on_main", None),
+        (FRAME.format("a", "route"), FRAME.format("b", "route"), "X", "broken_on_main", None),
+        ("a.py::test_a", "a.py::test_b", "X", "unsure", 2),
+        ("a.py::test_a", "a.py::test_b", "XXX", "new", None),
+        (FRAME.format("a", "route"), FRAME.format("a", "load"), "XXX", "new", None),
+        ("", "", "XXX", "unsure", 1),
+        ("", "a.py::test_a", "XXX", "unsure", 1),
+    ],
+)
+def test_a_symptom_is_mains_only_in_the_same_place(home, on_main, here, own, verdict, reruns):
+    crashed(home, "XXXXX", on_main)
+    crashed(home, own, here, change)
+    (row,) = triaged(home).rows
+    assert (row.verdict, row.reruns) == (verdict, reruns)
+
+
+def test_a_single_test_is_its_own_place(home):
+    same = {"fault": SEGFAULT, "check": "a::test_a"}
+    assert triaged(home, history("XXXXX", **same), change("X", **same)).verdict == "broken_on_main"
+
+
+@pytest.mark.parametrize(("own", "bound"), [("X.", "79%"), ("X" + "." * 20, "16%")])
+def test_a_known_flake_says_what_rise_is_not_ruled_out(home, own, bound):
+    found = triaged(home, history(FLAKY), change(own))
+    assert (found.verdict, f"{found.rows[0].rate_at_most:.0%}") == ("known_flaky", bound)
+    assert (f"a rise to {bound}" in triage_markdown(found)) == (bound == "79%")
 
 
 def test_a_collapse_is_not_mains_near_miss(home):
@@ -176,6 +220,52 @@ def test_a_job_that_fails_after_its_tests_is_not_green(quick, tmp_path, after, s
     lines = ["= test session starts =", "a.py::test_a PASSED", "=== 1 passed in 0.1s ===", after]
     (tmp_path / "job.log").write_text("\n".join(lines))
     assert quick("triage", "job.log").status == status
+
+
+PASSED = "= test session starts =\na.py::test_a PASSED\n=== 1 passed in 0.1s ===\n"
+FAILED = f"= test session starts =\nFAILED a.py::test_a - {KEY_ERROR}\n=== 1 failed in 0.1s ===\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "verdict"),
+    [
+        ("job.log.gz", f"{PASSED}Segmentation fault\n", "unsure"),
+        ("logs/job.log", f"{PASSED}Segmentation fault\n", "unsure"),
+        ("logs/job.log", f"building\n{KEY_ERROR}\n", "unsure"),
+        ("logs/job.log", "building\n", "passed"),
+        ("job.log", "test_a (m.T) ... ok\nRan 1 test in 0.1s\n\nOK\nAborted\n", "unsure"),
+        ("job.log", FAILED, "broken_on_main"),
+        ("job.log", f"{FAILED}Error: The command exited with status 1\n", "broken_on_main"),
+        ("job.log", f"{FAILED}Segmentation fault\n", "unsure"),
+        ("job.log", "= test session starts =\na.py::test_a PASSED\n", "infra"),
+    ],
+)
+def test_no_form_of_a_jobs_log_hides_its_end(home, tmp_path, name, text, verdict):
+    record(home, history("XXXXX", check="a::test_a", fault=diagnose_text(KEY_ERROR)))
+    (tmp_path / "logs").mkdir()
+    junit(tmp_path / "logs" / "green.xml", "")
+    pack = gzip.compress if name.endswith(".gz") else bytes
+    (tmp_path / name).write_bytes(pack(text.encode()))
+    given = tmp_path / name.partition("/")[0]
+    assert api.triage(given, lane="l4", home=home.folder)["verdict"] == verdict
+
+
+def test_a_secret_in_a_jobs_log_stays_out_of_the_comment(home, tmp_path, monkeypatch):
+    monkeypatch.setenv("MY_TOKEN", "correct-horse-42-battery")
+    (tmp_path / "job.log").write_text("ValueError: refused correct-horse-42-battery\n")
+    assert "horse" not in str(api.triage(tmp_path / "job.log", home=home.folder))
+
+
+@pytest.mark.parametrize(
+    ("state", "status"), [("canceled", 3), ("timing_out", 3), ("waiting_failed", 3), ("blocked", 0)]
+)
+def test_a_job_that_never_ended_is_not_green(quick, state, status):
+    jobs = [{"id": "j", "state": "passed"}, {"id": "k", "name": "other", "state": state}]
+    build = {"number": 5, "created_at": "2026-02-01T00:00:00Z", "jobs": jobs}
+    with loopback_server() as server:
+        server.answers = {"/builds/5": [(200, {}, build)]}
+        env = {"NIGHTOWL_BUILDKITE_URL": server.url, "BUILDKITE_API_TOKEN": "token"}
+        assert quick("triage", "--buildkite", "vllm/ci#5", env=env).status == status
 
 
 def test_a_run_of_a_pull_request_ends_with_the_answer(nightowl, quick, home, tmp_path):
