@@ -97,7 +97,10 @@ def _entries_of_text(path: Path) -> list[tuple[int, str, str]] | None:
 
 
 def _entries_of_yaml(path: Path) -> list[tuple[int, str, str]] | None:
-    file = load_yaml(path)
+    try:
+        file = load_yaml(path)
+    except InputError:
+        return None  # reading it as a config gives the same error
     sections = file.content if isinstance(file.content, dict) else {}
     if "model_name" in sections or PLATFORMS.keys().isdisjoint(sections):
         return None
