@@ -40,13 +40,15 @@ class PlantedServer(RealServer):
         while not json.loads(self.client().request("POST", "/reset_prefix_cache"))["success"]:
             assert time.monotonic() < deadline, "the engine still holds blocks"
             time.sleep(0.2)
-        for mark in self.switch_file.parent.glob("*.reached"):
-            mark.unlink()
+        self.reached()
         self._set(*names)
 
     def reached(self):
-        """The faults whose conditions a request has met since the last switch."""
-        return {mark.stem for mark in self.switch_file.parent.glob("*.reached")}
+        """The faults whose conditions a request has met since the last switch or call."""
+        marks = list(self.switch_file.parent.glob("*.reached"))
+        for mark in marks:
+            mark.unlink()
+        return {mark.stem for mark in marks}
 
     def _set(self, *names):
         planted_environment(self.switch_file, *names)

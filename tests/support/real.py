@@ -28,20 +28,26 @@ def installed_python():
 
 
 class RealServer(Server):
-    """A vLLM that no attempt started. It is ready within a `with` block, and stops at its end."""
+    """A vLLM that no attempt started. It is ready within a `with` block, and stops at its end.
 
-    def __init__(self, folder, arguments=EAGER, environment=None, model=SMALLEST_MODEL):
+    Given `forks`, a ForkServers, it is forked from an import that later starts use again.
+    """
+
+    def __init__(self, folder, arguments=EAGER, environment=None, model=SMALLEST_MODEL, forks=None):
         folder.mkdir(parents=True, exist_ok=True)
         request = ServerRequest(model, tuple(arguments), environment or {})
         spec, port, base = EngineSpec(), free_port(), real_nightowl(folder).env
+        python, variables = installed_python(), server_environment(spec, "cpu", request, port, base)
+        fork_server = forks and forks.serving(python, variables, folder, folder)
         super().__init__(
-            server_command(spec, build_of_python(installed_python(), "user", base), request, port),
+            server_command(spec, build_of_python(python, "user", base), request, port),
             model=model,
             port=port,
-            environment=server_environment(spec, "cpu", request, port, base),
+            environment=variables,
             cwd=folder,
             log_path=folder / f"server-{port}.log",
             locks=(),
+            link=fork_server and fork_server.new_guardian(lambda: None),
         )
         self.url = f"http://127.0.0.1:{port}"
 
