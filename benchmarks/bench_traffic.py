@@ -72,11 +72,17 @@ def print_tables(results, faults):
             traffic["seconds"] if traffic else "",
             by_gsm8k or "",
         )
-    columns = ("faults", "`traffic` catches", "GSM8K fails", "any GSM8K answer changes")
+    columns = ("faults", "`traffic` catches", "GSM8K fails", "an answer changes", "it is reached")
     print_header(f"Seed {results.seed}", *columns)
+    reached = set(results.trials.get(("gsm8k", WATCH), {}).get("reached", ()))
     for name, rows in {**SETS, "all": FAULTS}.items():
         counts = (results.count("gsm8k", rows, what) for what in ("caught", "changed"))
-        print_row(name, results.count("traffic", rows), *counts)
+        print_row(
+            name,
+            results.count("traffic", rows),
+            *counts,
+            f"{len(reached & rows.keys())} of {len(rows)}",
+        )
 
 
 def main():

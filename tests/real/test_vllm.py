@@ -1,4 +1,4 @@
-"""The main job on real vLLM. These start five engines, of the six that `make test-real` may."""
+"""The main job on real vLLM. These start six engines."""
 
 import os
 import shutil
@@ -44,7 +44,7 @@ def test_make_nightly_on_a_fresh_clone_with_an_empty_cache(real, tmp_path, capsy
     assert "not verified: memory freed" in done.stdout
     (bundle,) = Home(clone / ".nightowl").bundles()
     attempts = {attempt.config["kind"]: attempt for attempt in bundle.attempts()}
-    assert attempts.keys() == {"command", "gsm8k", "logprobs", "load", "sleep_wake"}
+    assert attempts.keys() == {"command", "gsm8k", "logprobs", "load", "sleep_wake", "traffic"}
     assert {attempt.outcome for attempt in attempts.values()} == {"passed"}
     assert attempts["gsm8k"].metrics["output_tokens"] > 0
     assert attempts["logprobs"].metrics["context_tokens"] == 2047
