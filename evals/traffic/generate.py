@@ -14,7 +14,7 @@ from evals.traffic.composer import (
     Composer,
     TrafficRound,
 )
-from evals.traffic.material import Prompt, altered, beginning, ending, short_prompt
+from evals.traffic.material import Prompt, altered, beginning, ending, rarest_repeated, short_prompt
 from evals.traffic.options import ANY_IDS
 from evals.traffic.pairs import PairCover
 
@@ -86,6 +86,10 @@ class TrafficGenerator(Composer):
     def _greedy(self) -> TrafficRound:
         """A batch without sampling takes other paths, and there a wrong pick is plain to see."""
         wishes = [self.showcase(given, tokens) for given, tokens in _GREEDY_SHOWCASES]
+        if "frequency_penalty" in self.names:
+            names = self.cover.choose(0, ["frequency_penalty", "ignore_eos"])
+            wish = self.wish(names, rarest_repeated(self.profile), 12)
+            wishes.insert(0, replace(wish, body=wish.body | {"frequency_penalty": 2}))
         banned = CHOSEN | DULLING | {"sampled"}
         for place in (3, 6, 9):
             wishes.insert(place, self.mixed(self.rng.randint(6, 9), 12, banned=banned))

@@ -99,7 +99,7 @@ class _Judging:
                 continue
             self.ruling.judged[ANSWERED] += 1
             if breach := unanswered(request.route, request.body, reply):
-                if reply.status and reply.error:
+                if reply.status and reply.error and not reply.hides_nan:
                     traced = traced_to_its_options(request.route, request.body, self.witness)
                     breach = traced or breach
                 self._record(ANSWERED, breach, flight, reply.parts)

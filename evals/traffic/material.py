@@ -82,6 +82,12 @@ def short_prompt(
     return Prompt("".join(words[:cut]), ids[0], "".join(likely), ids[1])
 
 
+def rarest_repeated(profile: Profile) -> Prompt:
+    """The highest id that is known, over and over: an index that is too narrow loses it."""
+    highest = max((max(ids, default=0) for ids in profile.tokens.values()), default=None)
+    return Prompt(" walrus" * 6, [] if highest is None else [highest] * 6)
+
+
 def document(rng: random.Random, profile: Profile, length: int) -> Prompt:
     """Sound text of that many tokens, which begins in the middle of one so that it is new."""
     texts = rng.sample(TEXTS, len(TEXTS))

@@ -79,6 +79,7 @@ def _ignores(name: str, exchange: Exchange) -> bool:
         "echo": not any(prompt in output.text for output in outputs),
         "n": len(outputs) == 1,
         "several prompts": len(outputs) < len(prompts_of(exchange)),
+        "response_format": any(output.text.strip()[:1] not in "{" for output in outputs),
         "stream usage": exchange.usage is None,
     }
     return signs.get(name, False)

@@ -28,7 +28,7 @@ def note_coverage(
         "pairs": len(coverage.pairs),
         "neighbour_pairs": len(coverage.neighbour_pairs),
         "tolerance": noise.tolerance,
-        "noise": noise.measured if noise.tolerance else None,
+        "noise": noise.measured if noise.top else None,
     }
     evidence.measure(**{name: count for name, count in counts.items() if count is not None})
     if session.fate == "alive" or ledger.expected_a_death:

@@ -257,7 +257,10 @@ class _ToyHandler(BaseHTTPRequestHandler):
             lines = [*map(json.dumps, chunks), "[DONE]"]
             self._send(200, "".join(f"data: {line}\n\n" for line in lines))
         else:
-            self._send(status, json.dumps(answer))
+            try:
+                self._send(status, json.dumps(answer, allow_nan=False))
+            except ValueError as error:
+                self._send(400, json.dumps({"error": {"message": str(error)}}))
         if engine.is_dead and __name__ == "__main__":
             print("RuntimeError: the toy broke", flush=True)
             os._exit(0)

@@ -21,7 +21,12 @@ class Reply:
 
     @property
     def is_refusal(self) -> bool:
-        return self.status is not None and 400 <= self.status < 500
+        return self.status is not None and 400 <= self.status < 500 and not self.hides_nan
+
+    @property
+    def hides_nan(self) -> bool:
+        """vLLM blames the request, with status 400, when it cannot write its own answer as JSON."""
+        return "not JSON compliant" in self.error
 
 
 @dataclass

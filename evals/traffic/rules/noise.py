@@ -18,6 +18,9 @@ _MARGIN = 5
 _LEAST_TOLERANCE = 0.001
 _MOST_TOLERANCE = 2.0  # an engine that is noisier than this is not excused by it
 _MOST_FLOAT32_NOISE = 0.005  # a GPU multiplies float32 with 10 bits; more than that is a fault
+# A server that cannot score a prompt cannot be asked cold either. llama.cpp in 8 bits is exact on
+# a short text, and yet moves by 0.23 with what its cache holds.
+_UNSCORED_TOLERANCE = 1.0
 _DECODE_OVER_PREFILL = 2  # decode may raise the noise by this factor, and a decode fault no further
 _GRIDS = [2.0**-power for power in range(1, 10)]
 
@@ -57,23 +60,9 @@ def _of_scoring(witness: Witness) -> Noise:
 
 
 def _of_generating(witness: Witness) -> Noise:
-    """Each step of a short answer, against the first step after its text so far."""
     body = {"prompt": _TEXT, "max_tokens": 1, "temperature": 0, "logprobs": 5}
-    first = witness.ask(COMPLETIONS, body)
-    if not first.outputs[0].positions:
-        return Noise()
-    gaps = [0.0]
-    for steps in range(2, _STEPS + 1):
-        so_far = witness.ask(COMPLETIONS, body | {"max_tokens": steps - 1}).outputs[0].text
-        decoded = witness.ask(COMPLETIONS, body | {"max_tokens": steps}).outputs[0].positions
-        # Another text in between, so that the prompt is not found in a cache.
-        witness.ask(COMPLETIONS, body | {"prompt": "a"})
-        filled = witness.ask(COMPLETIONS, body | {"prompt": _TEXT + so_far})
-        lengths = [(each.usage or {}).get("prompt_tokens", 0) for each in (first, filled)]
-        same = filled.outputs[0].positions[:1]
-        if len(decoded) == steps and lengths[1] - lengths[0] == steps - 1 and same:
-            gaps.append(largest_gap(replace(decoded[-1], logprob=None), same[0])[0])
-    return Noise(_tolerance(2 * max(gaps)), max(gaps))  # twice, for so few places
+    has_figures = witness.ask(COMPLETIONS, body).outputs[0].positions
+    return Noise(_UNSCORED_TOLERANCE) if has_figures else Noise()
 
 
 def _tolerance(noise: float) -> float:

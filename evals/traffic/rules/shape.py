@@ -8,6 +8,7 @@ from evals.traffic.rules.witness import Breach, Witness
 
 _DROPPED = ("abort", "error")
 _ESSENTIAL = {"prompt", "messages", "max_tokens", "temperature"}
+_NOT_A_NUMBER = "a log-probability is NaN or positive"
 _ROUNDING = 1e-3  # a sure token's log-probability may round to just above zero
 
 
@@ -15,6 +16,8 @@ def unanswered(route: str, body: Body, reply: Reply) -> Breach | None:
     """What is wrong with a reply that no other rule can read. A refusal is not wrong."""
     if reply.is_refusal:
         return None
+    if reply.hides_nan:
+        return Breach(_NOT_A_NUMBER, reply.error)
     if reply.status is None:
         return Breach("a request got no answer", reply.error)
     if reply.status != 200:
@@ -33,7 +36,7 @@ def unanswered(route: str, body: Body, reply: Reply) -> Breach | None:
         for position in output.positions + output.prompt_positions:
             for value in (position.logprob or 0, *position.top.values()):
                 if math.isnan(value) or value > _ROUNDING:
-                    return Breach("a log-probability is NaN or positive", f"it is {value}")
+                    return Breach(_NOT_A_NUMBER, f"it is {value}")
     return None
 
 

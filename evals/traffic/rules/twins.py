@@ -66,7 +66,7 @@ def neighbours_change_nothing(exchange: Exchange, witness: Witness) -> Iterator[
 
 def _comparable(output: Output) -> dict[str, object]:
     return {
-        "text is": output.text,
+        "text is": _without_a_broken_end(output),
         "finish reason is": (output.finish_reason, output.stop_reason),
         "scored tokens are": [position.token for position in output.positions],
         "text offsets are": output.offsets,
@@ -75,9 +75,16 @@ def _comparable(output: Output) -> dict[str, object]:
 
 def _diverges(first: Exchange, second: Exchange) -> bool:
     """Whether other tokens were picked. Without ids, the text has to tell."""
-    return [o.text if o.tokens is None else o.tokens for o in first.outputs] != [
-        o.text if o.tokens is None else o.tokens for o in second.outputs
+    picked = [
+        [_without_a_broken_end(o) if o.tokens is None else o.tokens for o in each.outputs]
+        for each in (first, second)
     ]
+    return picked[0] != picked[1]
+
+
+def _without_a_broken_end(output: Output) -> str:
+    """A stream may hold back a last token that ends inside a character, with its leading space."""
+    return output.text.rstrip(" \ufffd") if output.tokens is None else output.text
 
 
 def _differs(symptom: str, exchange: Exchange, alone: Exchange) -> Breach:

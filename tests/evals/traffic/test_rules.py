@@ -32,6 +32,7 @@ PLANTED = [
         f"answered: {COMPLETIONS} answered HTTP 500: EngineCore encountered an issue. "
         "(with min_tokens, stop)",
     ),
+    ("nan", [{"logprobs": 1, "stream": True}], "answered: a log-probability is NaN or positive"),
     ("nan", [{"logprobs": 1}], "answered: a log-probability is NaN or positive"),
     ("penalty-kills", [{"frequency_penalty": 1}], "answered: the engine died"),
     ("miscounts", [{}], "counts: the usage's completion_tokens is wrong"),

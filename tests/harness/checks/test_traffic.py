@@ -122,7 +122,7 @@ def test_with_no_rule_judged_it_is_no_pass(quick):
 def test_the_death_of_an_engine(nightowl, one_round, faults, expected, outcome):
     attempt, _ = attempt_of(nightowl, toy_check(*faults, expected=expecting(*expected)))
 
-    assert attempt.outcome == outcome
+    assert attempt.outcome == outcome, attempt.message
     assert [v.expected for v in attempt.violations] == [outcome == "passed"]
     if outcome == "passed":
         assert steps_of(attempt)["seeds under pressure"] == "not_verified"
