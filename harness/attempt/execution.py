@@ -209,7 +209,7 @@ class Execution:
                 thread.join(_TICK_SECONDS)
                 self._notice_outside_faults()
                 if server and pulse and not results and not context.evidence.engine_written_off:
-                    server.check_alive(at_once=False)
+                    self._watch(server)
                     pulse.take()
                 if time.monotonic() > self._deadline and not results:
                     self._give_up("the check did not finish", self._limit)
@@ -233,6 +233,14 @@ class Execution:
         if isinstance(result, Exception):
             raise result
         return result
+
+    def _watch(self, server: Server) -> None:
+        """The check may write the engine off, and kill it, while this look is under way."""
+        try:
+            server.check_alive(at_once=False)
+        except EngineDiedError:
+            if not self._context.evidence.engine_written_off:
+                raise
 
     def _give_up(self, title: str, seconds: float) -> NoReturn:
         self._context.evidence.mark_log_ends()
