@@ -28,6 +28,7 @@ _LEADS_TO = {
 # Ordinary lines that may follow a fatal one: the rest of its message, and other processes' output.
 _SPARE_AFTER_EXCEPTION, _SPARE_AFTER_ERROR = 30, 8
 _BY_A_SIGNAL = re.compile(r"\bKilled\b|\(core dumped\)|Fatal Python error|\bSIG[A-Z]{3,4}\b")
+_WAY_ROUND = re.compile(r"(?i)[,;.] (?:(?:re)?trying|falling back)\b")
 _SAME_MESSAGE_LINES = 3
 
 
@@ -36,6 +37,8 @@ def was_overcome(infra: LogFinding) -> bool:
     line = infra.line
     if line.reported or _is_authoritative(infra):
         return False
+    if _WAY_ROUND.search(line.text) and went_on(infra.sighting, 0):
+        return True
     if line.raised:
         return went_on(infra.sighting, _SPARE_AFTER_EXCEPTION)
     if _is_stated(infra):

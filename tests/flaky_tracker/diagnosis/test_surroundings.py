@@ -121,3 +121,10 @@ def test_a_flood_of_errors_is_skimmed_and_its_fault_still_found(monkeypatch, in_
     found = logs.diagnose_blocks(blocks, logs.rule_table([]), in_a_hurry=lambda: in_a_hurry)
     assert (found.kind, found.line) == ("out_of_memory", 20 * 256 + 1)
     assert len(reads) < 1500  # of 10,240 error lines
+
+
+@each_kind
+@pytest.mark.parametrize("sequel", [", trying another", "; falling back to the default"])
+def test_an_exception_that_the_program_says_it_gets_round_is_no_cause(tmp_path, kind, sequel):
+    log = f"OSError: {PHRASES[kind]}{sequel}\nstarted\n3 of 10 answers are off\n"
+    assert ending(tmp_path, log, exited(1)).outcome == "failed"
