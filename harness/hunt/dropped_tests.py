@@ -28,6 +28,7 @@ class SuiteTotals(NamedTuple):
     ran: int
     skipped: int
     is_cut_short: bool = False  # it stopped at a failure, so later skips are not counted
+    failed: int = 0
 
 
 def dropped_tests(failed: Sequence[Attempt], passed: Sequence[Attempt], bundle: Path) -> str | None:
@@ -42,6 +43,8 @@ def dropped_tests(failed: Sequence[Attempt], passed: Sequence[Attempt], bundle: 
         return f"no test ran after the change ({after.skipped:,} skipped)"
     if not before or not after:
         return None
+    if 0 < before.failed <= after.failed:
+        return f"the command exits with 0, yet still reports {counted(after.failed, 'failed test')}"
     if after.ran < before.ran or (after.skipped > before.skipped and not before.is_cut_short):
         return (
             f"the failing test may no longer run: {counted(before.ran, 'test')} ran before the "
@@ -64,7 +67,8 @@ def totals_in(output: str) -> SuiteTotals | None:
         skipped = sum(map(int, _UNITTEST_SKIPS.findall(rest)))
         counts.update(passed=int(number) - skipped, skipped=skipped)
     ran = sum(counts[word] for word in _RAN)
-    return SuiteTotals(ran, counts.total() - ran, "stopping after" in output) if counts else None
+    totals = SuiteTotals(ran, counts.total() - ran, "stopping after" in output, counts["failed"])
+    return totals if counts else None
 
 
 def _cases(attempt: Attempt, bundle: Path, outcome: str) -> set[str]:

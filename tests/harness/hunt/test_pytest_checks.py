@@ -32,6 +32,16 @@ def test_a_run_counts_once_whatever_its_cases(suite, repo, recorded):
     assert len(recorded()) == 5
 
 
+@pytest.mark.parametrize(
+    ("after", "is_hidden"), [("1 failed, 1 passed", True), ("2 passed", False)]
+)
+def test_a_failure_that_only_the_exit_status_lost_is_no_fix(tmp_path, after, is_hidden):
+    for name, totals in (("before", "1 failed, 1 passed"), ("after", after)):
+        (tmp_path / name).write_text(f"=== {totals} in 0.1s ===\n")
+    runs = ([attempt(logs={"output": name})] for name in ("before", "after"))
+    assert bool(dropped_tests(*runs, tmp_path)) == is_hidden
+
+
 def test_a_failing_case_that_is_now_skipped_is_named(tmp_path):
     def run(name, source):
         (tmp_path / "test_a.py").write_text(source)
