@@ -3,6 +3,7 @@
 import inspect
 import json
 from collections.abc import Callable, Sequence
+from datetime import date
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
@@ -21,7 +22,8 @@ def diagnose(log: PathLike, *, rules: Sequence[PathLike] = ()) -> Json:
         from flaky_tracker.diagnosis import diagnose_file
         from flaky_tracker.diagnosis.showing import diagnosis_as_json
 
-        found = diagnose_file(Path(log), rules=[Path(each) for each in several(rules)])
+        files = [Path(each).expanduser() for each in several(rules)]
+        found = diagnose_file(Path(log).expanduser(), rules=files)
         return _plain(diagnosis_as_json(found))
 
 
@@ -29,7 +31,7 @@ def states(
     checks: Sequence[str] = (),
     *,
     lane: str | None = None,
-    as_of: str | None = None,
+    as_of: str | date | None = None,
     branch: str | None = None,
     repo: PathLike | None = None,
     home: PathLike | None = None,
@@ -40,8 +42,9 @@ def states(
         from flaky_tracker.states.selection import selected_states
 
         where, names = Home.locate(as_path(home)), several(checks)
+        moment = as_of.isoformat() if isinstance(as_of, date) else as_of
         return _plain(
-            selected_states(where, names, lane, as_of=as_of, branch=branch, repo=as_path(repo))
+            selected_states(where, names, lane, as_of=moment, branch=branch, repo=as_path(repo))
         )
 
 
@@ -57,6 +60,7 @@ def triage(
     branch: str | None = None,
     repo: PathLike | None = None,
     home: PathLike | None = None,
+    matrix: PathLike | None = None,
 ) -> Json:
     """Say which of a pull request's failures are its own. `markdown` holds the same in words."""
     with own_packages():
@@ -66,7 +70,7 @@ def triage(
         from harness.cli.history_options import queue_lanes
         from harness.matrix.load import declare_matrix_secrets
 
-        declare_matrix_secrets(None)
+        declare_matrix_secrets(as_path(matrix))
         given = paths if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths]
         asked = TriageQuestion(
             paths=[Path(path).expanduser() for path in given],

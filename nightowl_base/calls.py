@@ -236,7 +236,8 @@ def several(value: object) -> list[str]:
 
 
 def as_path(given: PathLike | None) -> Path | None:
-    return None if given is None else Path(given)
+    """Take a path as a shell would. Unlike pathlib's, this call keeps an unknown `~name`."""
+    return None if given is None else Path(os.path.expanduser(given))  # noqa: PTH111
 
 
 def seconds_in(text: Time | None, option: str) -> float | None:

@@ -26,7 +26,7 @@ def answer_trace_call(call: ReplayCall | ShrinkCall) -> Answer:
 
 
 def _replay(call: ReplayCall, display: Display) -> Answer:
-    target = _tuned(_of_file(Path(call.trace), call), call)
+    target = _tuned(_of_file(Path(call.trace).expanduser(), call), call)
     options = options_asked(call, None, resume=False)
     answer = repro(target, Goal(call.attempts), options, display)
     # A pass can rest on a refusal, and a broken rule has its figures, which only an attempt tells.

@@ -1,6 +1,8 @@
 import inspect
+import json
 import os
 import shlex
+from datetime import date
 from unittest import mock
 
 import pytest
@@ -35,6 +37,25 @@ def test_run_states_and_diagnose_return_what_json_prints(program, capsys):
     assert api.diagnose(str(log))["kind"] == "illegal_memory_access"
     assert ran.keys() == program("run", "crash", "--json").json.keys()
     assert capsys.readouterr().out == ""
+
+
+def test_paths_may_begin_at_the_users_home_and_a_time_may_be_a_date(program):
+    os.environ["HOME"] = str(program.folder)
+    (program.folder / "job.log").write_text(IMA)
+    assert api.diagnose("~/job.log")["kind"] == "illegal_memory_access"
+    assert api.states(as_of=date(2026, 1, 1))["as_of"].startswith("2026-01-0")
+    (program.folder / "m.yaml").write_text("version: 1\nbirds: 2\n")
+    with pytest.raises(api.InputError, match=r"birds|lanes"):
+        api.run(matrix="~/m.yaml")
+
+
+def test_triage_masks_the_secrets_of_the_matrix_that_it_is_given(program):
+    os.environ["HOOK"] = "open-sesame"
+    check = {"kind": "command", "lanes": ["cpu"], "command": ["true"]}
+    matrix = {"version": 1, "lanes": {"cpu": {"vendor": "cpu"}}, "checks": {"it": check}}
+    (program.folder / "m.yaml").write_text(json.dumps(matrix | {"ci": {"secrets": ["HOOK"]}}))
+    (program.folder / "job.log").write_text("ValueError: refused open-sesame\n")
+    assert "sesame" not in api.triage("job.log", matrix="m.yaml")["markdown"]
 
 
 def test_hunts_answer_and_record_a_line_that_asks_the_same(program):
