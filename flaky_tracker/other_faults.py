@@ -14,10 +14,10 @@ from nightowl_base.errors import InputError
 _SURVIVED_KINDS = ("accuracy", "exception", "unknown")
 _SEGFAULT_STATUSES = (-11, 139)
 _CHAINED = re.compile(r"During handling of the above exception|the direct cause of the following")
-TEST_HEADING = r"(?<!\S)_{3,200} (?P<title>[^\s_].{0,500}) _{3,200}\s*$"  # above each of pytest's
+_TEST_HEADING = re.compile(r"(?<!\S)_{3,200} (?P<title>[^\s_].{0,500}) _{3,200}\s*$")
 _EDGE = re.compile(
-    rf"(?P<test>{TEST_HEADING})|= (?P<start>test session starts) =|= (?P<recap>short test summary)"
-    r"|= (?P<totals>\d+ (?:failed|passed|errors?)\b.{0,200} in \d)"
+    rf"(?P<test>{_TEST_HEADING.pattern})|= (?P<start>test session starts) ="
+    r"|= (?P<recap>short test summary)|= (?P<totals>\d+ (?:failed|passed|errors?)\b.{0,200} in \d)"
 )
 _RECAPPED = re.compile(r"(?<!\S)(?:FAILED|ERROR) \S+\.py")
 # These lines go on with the message of `assert_close` above them.
@@ -58,6 +58,12 @@ def diagnosed_log(attempt: Attempt, store: Store) -> str | None:
             path = store.find(attempt.id)[1].log_path(attempt, attempt.diagnosis.log)
             return path.read_bytes().decode(errors="replace") if path else None
     return None
+
+
+def failed_tests(log: str | None) -> set[str]:
+    """Name the tests that have a traceback in a log of pytest."""
+    headings = map(_TEST_HEADING.search, (log or "").split("\n"))
+    return {heading["title"] for heading in headings if heading}
 
 
 def _in_log(attempt: Attempt, first: Diagnosis, store: Store) -> Iterator[Diagnosis]:

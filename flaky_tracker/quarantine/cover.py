@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from flaky_tracker.other_faults import failed_cases, other_faults
+from flaky_tracker.other_faults import diagnosed_log, failed_cases, failed_tests, other_faults
 from flaky_tracker.quarantine.entries import DEFAULT_DAYS, Entry, Quarantine
 from flaky_tracker.quarantine.sizes import Bounds, bounds_of, excess, figures
 from flaky_tracker.records import Attempt, Diagnosis
@@ -67,6 +67,7 @@ def excuse(
     named = [e.signature for e in entries if today <= e.expires]
     return (
         _too_large(entry, attempt, history)
+        or _has_spread(entry, attempt, history, store)
         or _unproven(entry, attempt, history, tracked_branches(branch))
         or _second_fault(entry, named, other_faults(attempt, store))
         or found
@@ -84,13 +85,31 @@ def _of_cases(cases: list[tuple[Attempt, Excuse | None]]) -> Excuse | None:
     return Excuse(excuses[0].entry, "covered", "Each of its failed cases is quarantined.")
 
 
+def _failures_when_made(entry: Entry, attempt: Attempt, history: list[Attempt]) -> list[Attempt]:
+    """Give the failures that the entry was presumably made for."""
+    made = entry.expires - timedelta(DEFAULT_DAYS)
+    failures = [a for a in failures_with(history, entry.signature) if a.id != attempt.id]
+    early = [a for a in failures if a.started_at.date() < made]
+    return early[-SIZED_FAILURES:] or failures[:1]
+
+
+def _has_spread(
+    entry: Entry, attempt: Attempt, history: list[Attempt], store: Store
+) -> Excuse | None:
+    """Refuse a symptom that fails more of a command's tests than it did: another may be new."""
+    if not (attempt.diagnosis and attempt.diagnosis.symptom):
+        return None
+    attempts = [attempt, *_failures_when_made(entry, attempt, history)]
+    now, *known = (len(failed_tests(diagnosed_log(each, store))) for each in attempts)
+    if 0 < (most := max(known, default=0)) < now:
+        return _refusal(entry, "larger", f"{now} tests failed, where at most {most} had before")
+    return None
+
+
 def _too_large(entry: Entry, attempt: Attempt, history: list[Attempt]) -> Excuse | None:
     bounds = Bounds(entry.at_least, entry.at_most)
-    if not any(bounds):  # then it goes by the failures from when it was presumably made
-        made = entry.expires - timedelta(DEFAULT_DAYS)
-        failures = [a for a in failures_with(history, entry.signature) if a.id != attempt.id]
-        early = [a for a in failures if a.started_at.date() < made]
-        bounds = bounds_of(early[-SIZED_FAILURES:] or failures[:1])
+    if not any(bounds):
+        bounds = bounds_of(_failures_when_made(entry, attempt, history))
     why = excess(attempt, bounds)
     if not any(bounds) and figures(attempt).get("accuracy") == 0:
         why = "no answer is right, and the entry gives no `at_least`"

@@ -3,12 +3,11 @@
 import re
 
 from flaky_tracker.diagnosis.stacks import innermost_own_frame
-from flaky_tracker.other_faults import TEST_HEADING, diagnosed_log
+from flaky_tracker.other_faults import diagnosed_log, failed_tests
 from flaky_tracker.records import Attempt
 from flaky_tracker.store import Store
 
 _TEST = re.compile(r"\.py::(?P<name>[^\s\[]{1,500}(?:\[\S{0,500}\])?)")
-_HEADING = re.compile(TEST_HEADING)
 _FRAME_LINES = 80
 
 
@@ -22,7 +21,7 @@ def places_of(attempt: Attempt, store: Store) -> set[str]:
     log = diagnosed_log(attempt, store)
     lines = (log or found.excerpt).split("\n")
     above = lines[: found.line - (0 if log else (found.excerpt_start or 1) - 1)]
-    if failed := {heading["title"] for heading in map(_HEADING.search, lines) if heading}:
+    if failed := failed_tests(log or found.excerpt):
         return failed
     if running := next(filter(None, map(_TEST.search, reversed(above))), None):
         return {running["name"].replace("::", ".")}  # as a heading has it

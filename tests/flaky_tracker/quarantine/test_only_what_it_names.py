@@ -78,6 +78,13 @@ def test_the_size_of_a_commands_failure_is_read_from_its_line(home):
     assert standing(home, logged(home, TOO_LOW.format(0), 91), known) == "larger"
 
 
+def test_a_symptom_that_has_spread_to_more_tests_is_larger(home):
+    test = "___ test_{} ___\n>   assert out == ref\nE   AssertionError: assert 'a' == 'b'\n".format
+    named = entry(logged(home, test("a")).diagnosis)
+    assert standing(home, logged(home, test("a"), 90), named) == "covered"
+    assert standing(home, logged(home, test("a") + test("b"), 91), named) == "larger"
+
+
 @pytest.mark.parametrize(
     ("line", "known", "worse"), [(MATCHES, [95], [0]), (NOT_CLOSE, [1, 0.1], [1000, 100.0])]
 )
