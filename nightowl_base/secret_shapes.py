@@ -43,12 +43,13 @@ _SHAPES = [
         ),
         (
             _ASSIGNED,  # a shell's variable, or a quoted keyword argument; others are source code
-            rf"(?<![\w-])(?:(?-i:(?=[A-Z\d_]{{1,60}}=)){_NAME}=|{_NAME}=\[?{_QUOTE})"
-            rf"(?P<secret>{_WORD}{{8,}})",
+            r"(?<![\w-])(?=[\w-]{6,60}=)"  # this spares most words the slow part
+            rf"(?:(?-i:(?=[A-Z\d_]+=)){_NAME}=|{_NAME}=\[?{_QUOTE})(?P<secret>{_WORD}{{8,}})",
         ),
         (
             ("-key ", "_key ", "-token ", "-password ", "-bearer "),  # a plain word there is prose
-            rf"""--(?:{_NAME}|oauth2-bearer) ['"]?(?!-)(?=\S*[\d_-])(?P<secret>{_WORD}{{8,}})""",
+            rf"""--(?:{_NAME}|oauth2-bearer) ['"]?(?!-)(?=\S{{0,200}}[\d_-])"""
+            rf"""(?P<secret>{_WORD}{{8,}})""",
         ),
         (("@",), rf"://(?P<secret>{_OF_A_LOGIN}(?:@{_OF_A_LOGIN}){{1,5}})(?=@)"),
         (
