@@ -7,60 +7,25 @@ Needs the `bench` extra. In full it takes about half an hour of one core.
 
 import argparse
 import math
-import random
 import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
+from benchmarks.bisect_scenarios import (
+    FIRST_SEED,
+    OTHER_SCENARIOS,
+    SCENARIOS,
+    STEADY_SCENARIOS,
+    TROUBLES,
+)
+from benchmarks.bisect_step_time import step_time
 from benchmarks.markdown import print_header, print_row, share
 from benchmarks.rival_bisects import with_bayesect, with_git_bisect
 from benchmarks.simulated_bisect import Fault, Scenario, Trial, with_planner, with_workers
-from benchmarks.simulated_hosts import Trouble, TroubledFault, bursts, load
-from harness.hunt.decide.bisect import BisectPlanner, CommitGraph
-from nightowl_base.counts import Counts
+from benchmarks.simulated_hosts import TroubledFault
 
-# Reserved for reporting: the planner is tuned and tested on other seeds.
-FIRST_SEED = 2_000_000
-# With their numbers of trials; the rarer the fault, the more a trial costs.
-SCENARIOS = {
-    Scenario(0, 1): 600,
-    Scenario(0, 0.5): 1000,
-    Scenario(0, 0.2): 500,
-    Scenario(0, 0.1): 400,
-    Scenario(0, 0.05): 250,
-    Scenario(0.02, 0.3): 600,
-    Scenario(0.1, 0.5): 700,
-}
-STEADY_SCENARIOS = {
-    Scenario(0, 0, earlier_attempts=0): 1,
-    Scenario(1, 1, earlier_attempts=0): 1,
-    Scenario(0.02, 0.02): 100,
-    Scenario(0.05, 0.05): 300,
-    Scenario(0.1, 0.1): 1000,
-    Scenario(0.5, 0.5): 600,
-    Scenario(0.1, 0.1, earlier_attempts=0): 500,
-    Scenario(0.8, 0.8, commits=1, earlier_attempts=0): 1000,
-}
-OTHER_SCENARIOS = {
-    Scenario(0, 0.02): 50,
-    Scenario(0, 0.8): 300,
-    Scenario(0.1, 0.2): 60,
-    Scenario(0.3, 0.8): 200,
-    Scenario(0.3, 1, earlier_attempts=0): 300,
-    Scenario(0, 0.3, commits=8, earlier_attempts=0): 300,
-    Scenario(0, 1, commits=8, earlier_attempts=0): 100,
-}
-TROUBLES = {
-    "no culprit; bursts of 3": (Trouble((1,), bursts(3)), 1000),
-    "no culprit; drifting load": (Trouble((1,), load(50)), 1000),
-    "a recorded culprit; bursts of 10": (Trouble((0, 1), bursts(10), is_recorded=True), 250),
-    "a recorded culprit; 1 in 100": (Trouble((0, 0.01), is_recorded=True), 100),
-    "two culprits; 0 → 0.1 → 0.5": (Trouble((0, 0.1, 0.5)), 300),
-    "two culprits; 0 → 0.2 → 0.4": (Trouble((0, 0.2, 0.4)), 300),
-    "two culprits; 0 → 0.3 → 1": (Trouble((0, 0.3, 1)), 300),
-}
 WORKERS = 8
 
 Method = Callable[[Fault], Trial]
@@ -232,37 +197,6 @@ def workers(scale: float) -> None:
         print_row(scenario, len(many), right(many), *ratios)
         pooled += many if scenario.rate_after < 1 else []
     print(f"\nRight in the six random scenarios together: {right(pooled)}")
-
-
-def _merged_history(commits: int) -> CommitGraph:
-    """Branches of three commits, each forked from one of the last 50 merges."""
-    choose = random.Random(FIRST_SEED).choice
-    parents: dict[str, list[str]] = {}
-    main = ["0"]
-    for first in range(1, commits, 4):
-        one, two, three, merge = (str(first + offset) for offset in range(4))
-        parents |= {one: [choose(main[-50:])], two: [one], three: [two], merge: [main[-1], three]}
-        main.append(merge)
-    return CommitGraph("0", main[-1], parents)
-
-
-def step_time(_scale: float) -> None:
-    print_header(
-        "CPU time to assess the counts and choose among 4,096 commits",
-        *("history", "commits with attempts", "time"),
-    )
-    graphs = {
-        "straight": CommitGraph.line([str(number) for number in range(4097)]),
-        "1,024 merges": _merged_history(4096),
-    }
-    for name, graph in graphs.items():
-        planner = BisectPlanner(graph)
-        for stride in (256, 1):
-            counts = {c: Counts(3, int(c) > 3000) for c in graph.commits[1::stride]}
-            started = time.process_time()
-            for _ in range(10):
-                planner.assess(counts).next_commit(built=counts, build_cost=10)
-            print_row(name, len(counts), f"{(time.process_time() - started) * 100:.1f} ms")
 
 
 TABLES = {
