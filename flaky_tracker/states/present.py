@@ -12,6 +12,8 @@ from flaky_tracker.states.rules import DAY, FAILING_FAILURES
 
 # An old build that is run again takes hours. An old commit that runs for two nights is in use.
 ROLLBACK_SECONDS = 0.75 * DAY
+# Nobody rolls back after a year without a run: the newer commits were dated by a reset clock.
+RESET_CLOCK_SECONDS = 365 * DAY
 LEAP_SECONDS = 8 * DAY  # longer than the pause of a weekly check
 
 
@@ -49,7 +51,8 @@ def places_in_use(line: Timeline) -> Integers:
     for start, end in edges.tolist():
         first, last = leading[start], leading[end - 1]
         stayed = line.started_at[last] - line.started_at[first] >= ROLLBACK_SECONDS
-        if stayed or (end == len(leading) and line.failed[last]):
+        pause = line.started_at[first] - line.started_at[leading[start - 1]]
+        if (stayed and pause < RESET_CLOCK_SECONDS) or (end == len(leading) and line.failed[last]):
             in_order[start:end] = True
             arrives = np.diff(own[start:end], prepend=-1) != 0
             own[start:end] = np.where(arrives, line.turn[leading[start:end]], 0)

@@ -6,6 +6,7 @@ from flaky_tracker.home import Home
 from flaky_tracker.states.sentences import verdict
 from nightowl_base.counts import Counts
 from tests.support.histories import OOM, history, surveyed
+from tests.support.repos import PASSES, Repo
 
 CLEAN = "." * 35
 YEARS = 365 * 20
@@ -62,6 +63,13 @@ CASES = {
 def test_the_state_is_that_of_the_present(home, case):
     histories, state = CASES[case]
     assert [r.state for r in surveyed(home, *histories).rows if r.check == "maths"] == [state]
+
+
+def test_git_outranks_a_clock_that_is_years_behind(home, tmp_path):
+    repo = Repo(tmp_path / "repo")
+    old, new = repo.line([PASSES] * 2)
+    attempts = nights(CLEAN, commit=old) + nights("XXXXX", -YEARS, commit=new)
+    assert surveyed(home, attempts, repo=repo.folder).rows[0].state == "failing"
 
 
 def test_what_cannot_be_placed_is_counted(home):
