@@ -101,6 +101,9 @@ def _finding(hunt: Hunt) -> Iterator[str]:
     chased = [fault for fault in hunt.faults if fault.signature == hunt.signature] or hunt.faults
     if chased and chased[0].excerpt:
         yield markdown_block(chased[0].excerpt[-_LONGEST_EXCERPT:])
+    if hunt.script and hunt.serve:
+        yield markdown_text(f"Attach {hunt.script}, from Nightowl's home. It shows the fault:")
+        yield markdown_block(f"{hunt.serve}\npython3 reproduce.py http://127.0.0.1:8000", "sh")
     yield "To repeat it:"
     yield markdown_block(hunt.command, "sh")
 

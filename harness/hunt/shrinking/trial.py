@@ -22,7 +22,6 @@ class Trial:
     switch: Switch | None = None
     start: Start = "warm"
     stage: str = ""  # runs of one stage are never counted in another
-    way: str = "as it was recorded"
 
     def of(self, requests: list[Request]) -> "Trial":
         return replace(self, trace=msgspec.structs.replace(self.trace, requests=requests))

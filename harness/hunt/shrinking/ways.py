@@ -21,6 +21,7 @@ _STRETCH = 32
 _MOST_PLAYED = 512
 _SOME_ROUNDS, _MANY_ROUNDS = 8, 32
 _COPIES = 4
+_LINGERING_TOKENS = 16
 _LEAST_CHUNK_TOKENS = 16
 _BLOCKS_OPTION = "--num-gpu-blocks-override"
 # The suspects together are taken to hold so many times more of the cause than the other requests.
@@ -54,11 +55,13 @@ def first_ways(whole: Trial, switches: Sequence[Switch]) -> list[Trial]:
     ids = {suspect.id for suspect in suspects}
     first = next((place for place, each in enumerate(requests) if each.id in ids), len(requests))
     end = max((place + 1 for place, each in enumerate(requests) if each.id in ids), default=first)
-    stretch = replace(whole.of(requests[max(0, first - _STRETCH) : end]), way="its last stretch")
-    alone = replace(whole.of(_at_once([r for r in requests if r.id in ids])), way="its suspects")
+    stretch = whole.of(requests[max(0, first - _STRETCH) : end])
+    alone = whole.of(_at_once([each for each in requests if each.id in ids]))
     if not suspects or whole.trace.controls_the_server:
         alone = stretch = whole
-    ways = [alone, stretch, _repeated(alone, _SOME_ROUNDS), whole.of(requests)]
+    # Only a breakdown is led with it, since a rule's verdict may hang on an answer's length.
+    lead = [] if any(fault.rule for fault in whole.trace.faults) else [_lingering(alone)]
+    ways = [*lead, alone, stretch, _repeated(alone, _SOME_ROUNDS), whole.of(requests)]
     return _distinct([*ways, *_harder(stretch, switches), _repeated(alone, _MANY_ROUNDS)])
 
 
@@ -94,6 +97,7 @@ def pressure(job: Job) -> list[Switch]:
 def _harder(trial: Trial, switches: Sequence[Switch]) -> Iterator[Trial]:
     trial = _repeated(trial, _SOME_ROUNDS)
     yield trial
+    yield _lingering(trial)
     requests = trial.trace.requests
     if _may_be_multiplied(trial.trace) and len(requests) * _COPIES <= MOST_AT_ONCE:
         step = 2 * max((abs(request.id) for request in requests), default=0) + 1
@@ -102,11 +106,28 @@ def _harder(trial: Trial, switches: Sequence[Switch]) -> Iterator[Trial]:
             for copy in range(_COPIES)
             for request in requests
         ]
-        for crowd, way in ((requests, "all at once"), (copies, f"{_COPIES} of each at once")):
-            more = replace(trial.of(_at_once(crowd)).played(1), way=f"{trial.way}, {way}")
-            yield _repeated(more, _SOME_ROUNDS)
+        for crowd in (requests, copies):
+            yield _repeated(trial.of(_at_once(crowd)).played(1), _SOME_ROUNDS)
     for switch in switches:
-        yield replace(trial, switch=switch, way=f"{trial.way}, under {switch.name}")
+        yield replace(trial, switch=switch)
+
+
+def _lingering(trial: Trial) -> Trial:
+    """Give every request a longer answer, so that those sent together meet in the engine.
+
+    On a warm engine a short one may be over before the next has arrived.
+    """
+
+    def longer(request: Request) -> Request:
+        most = request.body.get("max_tokens")
+        if type(most) is not int or not 0 < most < 4 * _LINGERING_TOKENS:
+            return request
+        more = {"max_tokens": most + _LINGERING_TOKENS, "ignore_eos": True}
+        return msgspec.structs.replace(request, body=request.body | more)
+
+    if not _may_be_multiplied(trial.trace):
+        return trial
+    return trial.of([*map(longer, trial.trace.requests)])
 
 
 def _repeated(trial: Trial, rounds: int) -> Trial:

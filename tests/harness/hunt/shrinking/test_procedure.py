@@ -125,3 +125,13 @@ def test_a_rule_on_picks_is_never_left_to_the_models_own_defaults():
     result, _, _ = shrunk(lambda t: b'"top_k":5' in t.content, [sampled], violation("pick: so"))
     body = result.trace.requests[0].body
     assert (body["temperature"], body["repetition_penalty"], "seed" in body) == (1, 1, False)
+
+
+def test_requests_that_are_too_short_to_meet_are_made_to_linger():
+    def fails(trial):
+        lasting = {each.id for each in trial.trace.requests if each.body["max_tokens"] >= 16}
+        return {118, 120} <= lasting
+
+    result, measured, _ = shrunk(fails)
+    assert [each.id for each in result.trace.requests] == [118, 120]
+    assert all(measured)
