@@ -42,6 +42,7 @@ def test_every_key_of_an_lm_eval_config_reaches_the_server(tmp_path):
     assert " ".join(check.server("amd").arguments) == (
         "--max-model-len 99 --kv-cache-dtype fp8 --moe-backend aiter --tokenizer-mode slow "
         "--safetensors-load-strategy prefetch --trust-remote-code --allow-deprecated-quantization"
+        " --generation-config vllm"
     )
     assert "prefetch" not in check.server("nvidia").arguments
     assert check.server("amd").environment == {"FLAG": "1"}

@@ -90,11 +90,10 @@ def test_a_run_that_left_something_unchecked_is_not_green(nightowl, tmp_path, ch
 
 
 def test_checks_that_ask_for_one_server_share_it(nightowl, tmp_path, journal):
-    arguments = ["--trust-remote-code"]
     checks = {
         "maths": gsm8k_check(tmp_path),
         "between": command_check(""),
-        "drift": model_check("logprobs", tmp_path, expected_nll=2, server_args=arguments),
+        "drift": model_check("logprobs", tmp_path, expected_nll=2),
         "twice": gsm8k_check(tmp_path, repeat=2),
     }
     write_matrix(tmp_path, checks)
@@ -147,6 +146,7 @@ def test_a_users_vllm_is_used_as_it_is_and_recorded_without_its_secrets(
         "kind": "vllm",
         "version": "9.9.9.dev1+gabc123def",
         "source": "user",
+        "start": "cold",
     }
     assert attempt["command"][1:5] == ["serve", "scripted", "--api-key", "***"]
     assert attempt["command"][-4:-2] == ["--host", "127.0.0.1"]
