@@ -45,7 +45,7 @@ def test_every_key_of_an_lm_eval_config_reaches_the_server(tmp_path):
         " --generation-config vllm"
     )
     assert "prefetch" not in check.server("nvidia").arguments
-    assert check.server("amd").environment == {"FLAG": "1"}
+    assert check.server("amd").environment == {"FLAG": "1", "VLLM_MAX_STOP_STRINGS": "64"}
 
 
 def test_a_required_architecture_skips_other_rocm_lanes_only(tmp_path):
