@@ -32,6 +32,9 @@ def test_make_nightly_on_a_fresh_clone_with_an_empty_cache(real, tmp_path, capsy
     env = real.env | {"NIGHTOWL_CACHE": str(cache), "HF_HOME": str(cache / "models")}
     env |= {"UV_CACHE_DIR": str(cache / "uv"), "PIP_NO_CACHE_DIR": "1"}
     del env["NIGHTOWL_HOME"]
+    # A new seed may find a new bug of vLLM's, which is a night's job and not this test's.
+    entry = "  traffic-smollm2: &traffic\n"
+    edit(clone / "ci/matrix.yaml", entry, f"{entry}    seed: 839262229\n")
 
     started = time.monotonic()
     done = subprocess.run(["make", "nightly"], cwd=clone, env=env, capture_output=True, text=True)
