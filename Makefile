@@ -4,8 +4,10 @@ BIN := .venv/bin
 READY := .venv/.ready
 INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
 	$${PIP_INDEX_URL:+--default-index "$$PIP_INDEX_URL"}
+# Two workers a core, since many tests wait for processes.
+SIDE_BY_SIDE = --dist worksteal -n $$((2 * $$(nproc))) --maxprocesses 16
 
-.PHONY: nightly repro report test test-real test-full test-gpu lint bench lock
+.PHONY: nightly repro report test test-slow test-real test-full test-gpu lint bench lock
 
 nightly: $(READY)
 	@$(BIN)/nightowl run --nightly
@@ -21,14 +23,16 @@ repro: $(READY)
 report: $(READY)
 	@$(BIN)/nightowl report
 
-# Two workers a core, since many tests wait for processes.
 test: $(READY)
-	$(BIN)/pytest -q --dist worksteal -n $$((2 * $$(nproc))) --maxprocesses 16
+	$(BIN)/pytest -q $(SIDE_BY_SIDE)
 
-test-real: $(READY)
+test-slow: $(READY)
+	$(BIN)/pytest -q $(SIDE_BY_SIDE) -m "slow and not full"
+
+test-real: test-slow
 	$(BIN)/pytest -v --durations=0 --durations-min=5 -m real
 
-test-full: $(READY)
+test-full: test-slow
 	$(BIN)/pytest -v --durations=0 --durations-min=5 -m "real or full"
 
 # TORCH_PYTHON is a Python with a CUDA torch. The tools' answers are kept in GPU_SAMPLES.

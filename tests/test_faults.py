@@ -48,6 +48,7 @@ def test_a_disk_that_fills_during_a_run(on_own_disk, tmp_path):
     assert "missing" not in done.stdout
 
 
+@pytest.mark.slow
 def test_a_read_only_home(on_own_disk, tmp_path):
     write_matrix(tmp_path, {"smoke": SMOKE})
 
@@ -60,6 +61,7 @@ def test_a_read_only_home(on_own_disk, tmp_path):
     assert done.stderr.endswith(": Read-only file system\n")
 
 
+@pytest.mark.slow
 def test_a_check_that_prints_without_end(nightowl):
     attempt, bundle = attempt_of(
         nightowl, {"kind": "command", "command": ["yes"], "timeout_seconds": 3}
@@ -72,6 +74,7 @@ def test_a_check_that_prints_without_end(nightowl):
     assert (size > MAX_LOG_BYTES) == any("printed more than 256 MiB" in n for n in attempt.notes)
 
 
+@pytest.mark.slow
 def test_sixteen_runs_at_once_lose_nothing(nightowl, tmp_path):
     write_matrix(tmp_path, {"smoke": SMOKE})
 

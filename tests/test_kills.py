@@ -38,6 +38,7 @@ def kill_at_random(kills, nightowl, call):
         yield result
 
 
+@pytest.mark.slow
 def test_a_run(nightowl, tmp_path, kills):
     write_matrix(tmp_path, {"smoke": {"kind": "command", "command": ["true"], "repeat": 12}})
     before = 12
@@ -69,6 +70,7 @@ def test_an_import(nightowl, tmp_path, kills):
         assert counted_by_status(nightowl) == dict.fromkeys("abc", 400)
 
 
+@pytest.mark.slow
 def test_a_bisect(nightowl, tmp_path, kills):
     def git(*words):
         identity = ["-c", "user.name=t", "-c", "user.email=t@example.com"]

@@ -44,6 +44,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_a_quick_and_clear_refusal(nightowl, tmp_path, name):
     content, cause = CASES[name]

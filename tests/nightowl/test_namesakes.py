@@ -49,10 +49,12 @@ def test_the_projects_own_tests_import_its_own_packages(python):
     assert "1 passed" in python("-m", "pytest", "test_own.py")
 
 
+@pytest.mark.slow
 def test_the_program_and_its_workers_import_nightowls(python):
     assert "2 passed" in python("-m", "nightowl", "run", "-j", "2")
 
 
+@pytest.mark.slow
 def test_pytest_runs_a_matrix_there_but_not_beside_the_projects_tests(python):
     assert "Passed on cpu" in python("-m", "pytest", "ci/matrix.yaml")
     both = python("-m", "pytest", "ci/matrix.yaml", "test_own.py", status=4)

@@ -1,4 +1,4 @@
-"""The main job on real vLLM. These start six engines."""
+"""The main job on real vLLM."""
 
 import os
 import shutil
@@ -14,8 +14,6 @@ from tests.support.cli import REPOSITORY, finish
 from tests.support.engines import living, wait_until
 from tests.support.real import HAS_4_BIT_KERNEL, LLAMA, MATRIX, ROTARY_FLIP, copy_engine, edit
 
-pytestmark = pytest.mark.real
-
 
 def copy_of_the_project(folder):
     """What a clone would hold, with the changes that are not committed yet."""
@@ -27,6 +25,7 @@ def copy_of_the_project(folder):
     return folder
 
 
+@pytest.mark.real
 def test_make_nightly_on_a_fresh_clone_with_an_empty_cache(real, tmp_path, capsys):
     clone, cache = copy_of_the_project(tmp_path / "clone"), tmp_path / "cache"
     env = real.env | {"NIGHTOWL_CACHE": str(cache), "HF_HOME": str(cache / "models")}
@@ -60,6 +59,7 @@ def test_make_nightly_on_a_fresh_clone_with_an_empty_cache(real, tmp_path, capsy
     assert (clone / ".nightowl" / "report" / "index.html").is_file()
 
 
+@pytest.mark.real
 def test_sigsegv_to_the_worker_in_the_middle_of_gsm8k(real, engine_python):
     process = real.start("run", "gsm8k-smollm2", "--matrix", MATRIX, "--json")
 
@@ -80,6 +80,7 @@ def test_sigsegv_to_the_worker_in_the_middle_of_gsm8k(real, engine_python):
     assert not living(member.pid for member in tree)
 
 
+@pytest.mark.full
 def test_a_flipped_rotary_style_fails_the_logprobs_check(real, engine_python, tmp_path):
     copy = copy_engine(engine_python, tmp_path / "engine")
     edit(copy / LLAMA, *ROTARY_FLIP)

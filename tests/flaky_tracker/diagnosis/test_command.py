@@ -1,8 +1,11 @@
 import gzip
 
+import pytest
+
 LOG = "starting\n[rank0]: torch.OutOfMemoryError: HIP out of memory. Tried to allocate 2 GiB\n"
 
 
+@pytest.mark.slow
 def test_a_gzipped_powershell_log_on_standard_input(nightowl):
     result = nightowl("diagnose", "-", "--json", stdin=gzip.compress(LOG.encode("utf-16")))
     assert result.status == 0

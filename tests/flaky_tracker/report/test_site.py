@@ -23,6 +23,7 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_the_demo_tells_its_cases_and_every_link_stays_inside(quick, home, tmp_path):
     result = quick("demo", "--out", tmp_path / "demo", "--json")
 

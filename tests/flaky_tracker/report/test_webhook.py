@@ -35,6 +35,7 @@ def channel(quick):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_it_fires_on_changes_of_state_only(channel, home):
     told = []
     for ago, mark in enumerate("..XXXXX"):

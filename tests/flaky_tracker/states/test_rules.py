@@ -109,6 +109,7 @@ def test_simulated_steps_are_found_and_placed():
     assert simulations.step(random, 0.1, 400, 400)[0] >= 0.95
 
 
+@pytest.mark.slow
 def test_simulated_steady_histories_rarely_raise_an_alarm():
     random = np.random.default_rng(1)
     # At the 2% allowed, more than 3 of 45 would happen once in 80 seeds.

@@ -268,6 +268,7 @@ def test_a_job_that_never_ended_is_not_green(quick, state, status):
         assert quick("triage", "--buildkite", "vllm/ci#5", env=env).status == status
 
 
+@pytest.mark.slow
 def test_a_run_of_a_pull_request_ends_with_the_answer(nightowl, quick, home, tmp_path):
     record(home, history("XXXXX", lane="cpu", fault=diagnose_text(KEY_ERROR)))
     write_matrix(tmp_path, {"maths": command_check(f"raise SystemExit({KEY_ERROR!r})")})

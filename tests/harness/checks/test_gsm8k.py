@@ -160,6 +160,7 @@ def test_a_bad_dataset_exits_2_before_any_engine_starts(nightowl, tmp_path, jour
     assert "test.jsonl:41: is not one JSON object a line" in result.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "correct"),
     [

@@ -29,6 +29,7 @@ time.sleep(1 if sys.argv[1:] else 0.15)
 """
 
 
+@pytest.mark.slow
 def test_eight_workers_never_share_one_of_four_devices(nightowl, tmp_path):
     killer = command_check(CLAIM, lanes=["l4"])
     killer["command"].append("kill the worker")

@@ -55,6 +55,7 @@ def expecting(*diagnoses):
     return [{"signature": each.signature, "reason": "known"} for each in diagnoses]
 
 
+@pytest.mark.slow
 def test_a_whole_run_finds_only_the_fault_that_the_engine_has(quick):
     with serving() as engine:  # like vLLM, it picks token 0 when nothing is allowed
         status, attempt = traffic(quick, engine, "--expect", NONE_ALLOWED.signature)

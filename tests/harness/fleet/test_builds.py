@@ -18,7 +18,7 @@ from tests.support.repos import IMA
 from tests.support.web_services import chat
 
 # Each starts the program twenty times or so.
-pytestmark = pytest.mark.real
+pytestmark = pytest.mark.slow
 
 # Jobs that begin after the deadline run to their end, and the report does not wait.
 AT_ONCE = 0.001

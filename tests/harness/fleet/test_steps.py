@@ -72,6 +72,7 @@ def buildkite(fleet):
     return begin
 
 
+@pytest.mark.slow
 def test_a_lane_hunts_its_new_failure_and_the_report_leads_with_the_culprit(fleet, commit):
     check = {"it": shell_check('! [ -e "$NIGHTOWL_ENGINE_CHECKOUT/fault" ]')}
     lanes = {"cpu": {"checkout": str(fleet.engine.folder)}}
@@ -219,6 +220,7 @@ def test_a_lane_without_a_checkout_fetches_the_commits_tests(fleet):
     assert Night(fleet, {"kernel": {"kind": "pytest", "tests": ["tests/test_k.py"]}}).run()[1] == 0
 
 
+@pytest.mark.slow
 def test_a_missing_attempt_has_its_cause_until_a_late_job_reports(fleet, commit):
     night = Night(fleet, {"ok": PASSES})
     with pytest.raises(InfraError), noting_cause("cpu"):

@@ -53,6 +53,7 @@ def test_the_lane_that_it_prints_matches_once_added(nightowl, install, matrix, c
     assert nightowl("doctor", "--json", "--matrix", matrix, env=env).json["lane"] == name
 
 
+@pytest.mark.slow
 def test_under_wsl_it_asks_the_named_engine(nightowl, install, fake_engine):
     env = install(RADEON, wsl=True, tools=["amd-smi", "rocm-smi", "torch"]).environment
     found = nightowl("doctor", "--json", "--engine", "/absent/python", env=env).json

@@ -41,6 +41,7 @@ def test_mig_slices_replace_their_gpu_and_go_by_uuid(install, monkeypatch):
     assert str(gpu.device) == "NVIDIA A100-SXM4-80GB MIG 1g.10gb (sm_80, 10.0 GiB)"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
 def test_nvml_through_the_real_bindings(tmp_path, nightowl, install):
     build_nvml(tmp_path)

@@ -26,6 +26,7 @@ def call(repo, commits, *options, command=("./check.sh",)):
     return ("bisect", *ends, "--build-cost", 1, *options, "--json", "--", *command)
 
 
+@pytest.mark.slow
 def test_finds_a_rare_fault_and_leaves_the_repository_alone(nightowl, repo, runs):
     commits = repo.line([PASSES] * 7 + [fails(25)] * 5)
     (repo.folder / "check.sh").write_text("work in progress")

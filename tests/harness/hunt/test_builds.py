@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 from harness.hunt.core.repository import Repository
 from tests.support.cli import finish
 from tests.support.repos import PASSES, Repo, fails
@@ -22,6 +24,7 @@ def cached(folder):
     return [path for path in (folder / "cache" / "builds").iterdir() if path.is_dir()]
 
 
+@pytest.mark.slow
 def test_concurrent_hunts_build_each_commit_once_for_each_recipe(nightowl, hunt, repo, tmp_path):
     ends = repo.line(['echo "$VLLM_CACHE_ROOT" >> ../../../roots; test -e product'] * 2)
     build, built = counting(tmp_path, "sleep 0.3; touch product")

@@ -199,6 +199,7 @@ def docker(tmp_path, monkeypatch):
         docker.remove(name)
 
 
+@pytest.mark.slow
 def test_images_are_verified_run_and_evicted(hunt, repo, tmp_path, docker, journal):
     commits = [repo.commit(name) for name in "abc"]
     for commit, held, nll in zip(commits, [*commits[:2], commits[0]], (9, 2, 2), strict=True):

@@ -94,6 +94,7 @@ def test_find_fix_names_the_commit_that_mended_it(hunt, repo, broken, mended, op
     assert (swapped.status, "--bad is the older end" in swapped.err) == (2, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("check", "faults", "options", "verdict"),
     [
@@ -110,6 +111,7 @@ def test_gates_need_no_baseline(hunt, repo, tmp_path, journal, check, faults, op
     assert found["verdict"] == verdict, found["summary"]
 
 
+@pytest.mark.slow
 def test_releases_need_no_repository_and_one_that_does_not_install_is_skipped(hunt, tmp_path):
     for version in ("0.27.0", "0.28.0", "0.29.0", "0.30.0rc1", "0.30.0"):
         publish_vllm(tmp_path / "index" / "pypi", version)
@@ -128,6 +130,7 @@ def test_releases_need_no_repository_and_one_that_does_not_install_is_skipped(hu
     assert installed["commit"] == "v0.28.0"
 
 
+@pytest.mark.slow
 def test_a_green_night_bisects_a_step_once(hunt, repo, nightowl):
     commits = repo.line(["echo latency=5"] * 2 + ["echo latency=9"] * 2)
     check = {"kind": "command", "command": ["../check.sh"]}

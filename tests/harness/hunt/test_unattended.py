@@ -34,6 +34,7 @@ def night(nightowl, hunt, repo):
     return run
 
 
+@pytest.mark.slow
 def test_the_nightly_confirms_reruns_the_good_commit_and_bisects_once(night, repo, runs):
     commits = repo.line([PASSES] * 4 + [fails()] * 2)
 
@@ -73,6 +74,7 @@ def served_night(nightowl, repo, tmp_path, journal):
     return run
 
 
+@pytest.mark.slow
 def test_a_crash_is_shrunk_bisected_and_checked_and_then_leads_every_view(
     served_night, nightowl, quick
 ):
@@ -127,6 +129,7 @@ def test_a_fault_that_had_gone_is_hunted_when_it_comes_back(night, nightowl, rep
     assert pursuit["bisect"]["commit"] == commits[3]
 
 
+@pytest.mark.slow
 def test_a_changed_environment_blames_no_commit(night, repo):
     commits = repo.line([fails()] * 3)
     (pursuit,) = night(commits, commits[:1], "--hunt").json["hunts"]

@@ -8,6 +8,7 @@ def verify(hunt, repo, before, after, *options):
     return hunt("verify", *ends, *options, "--json", "--", "./check.sh")
 
 
+@pytest.mark.slow
 def test_tells_a_lucky_fix_from_a_real_one(hunt, repo, runs):
     crash = fails(10, then="kill -ABRT $$")
     broken, lucky, mended = repo.line([crash, f"{crash}  # tidied", PASSES])

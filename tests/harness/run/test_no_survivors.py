@@ -34,6 +34,7 @@ def indexed(nightowl):
         return {attempt.check: attempt.outcome for attempt in store.attempts()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [1, 2])
 @pytest.mark.parametrize(
     ("send", "number"), [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)], ids=["^C", "TERM"]
@@ -51,6 +52,7 @@ def test_an_interrupted_run_cleans_up_and_saves(
     assert indexed(nightowl) == {"first": "passed", "hung": "missing"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("workers", "send"), [(1, os.kill), (2, os.kill), (2, os.killpg)])
 def test_sigkill_of_nightowl(nightowl, journal, start_hung_run, workers, send):
     process = start_hung_run(workers)
@@ -64,6 +66,7 @@ def test_sigkill_of_nightowl(nightowl, journal, start_hung_run, workers, send):
     assert indexed(nightowl) == {"first": "passed", "hung": "missing"}
 
 
+@pytest.mark.slow
 def test_sigkill_of_an_xdist_worker(nightowl, journal, start_hung_run):
     process = start_hung_run(2)
     worker = psutil.Process(journal.starts()[0]["started"][0]).parent().parent()
@@ -77,6 +80,7 @@ def test_sigkill_of_an_xdist_worker(nightowl, journal, start_hung_run):
     wait_until(lambda: not journal.survivors())
 
 
+@pytest.mark.slow
 def test_a_time_out_ends_a_tree_that_ignores_sigterm(nightowl, tmp_path, journal):
     options = ["--worker", "VLLM::Worker", "--deaf", "--fault", "hang"]
     write_matrix(tmp_path, {"hung": gsm8k_check(tmp_path, *options, timeout_seconds=2)})
@@ -88,6 +92,7 @@ def test_a_time_out_ends_a_tree_that_ignores_sigterm(nightowl, tmp_path, journal
     assert not journal.survivors()
 
 
+@pytest.mark.slow
 def test_a_signal_while_the_engine_stops_does_not_cost_the_attempt(nightowl, tmp_path, journal):
     write_matrix(tmp_path, {"maths": gsm8k_check(tmp_path, "--deaf", fresh_engine=True)})
     process = nightowl.start("run")

@@ -41,6 +41,7 @@ def test_every_repeat_is_an_attempt_in_the_bundle_and_the_index(nightowl, tmp_pa
         assert [(a.id, a.commit) for a in store.attempts()] == [(i, "abc123") for i in ids]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [1, 3])
 def test_each_way_that_a_command_ends(nightowl, tmp_path, workers):
     checks = {
@@ -89,6 +90,7 @@ def test_a_run_that_left_something_unchecked_is_not_green(nightowl, tmp_path, ch
     assert (result.status, result.json["verdict"]) == (3, "incomplete")
 
 
+@pytest.mark.slow
 def test_checks_that_ask_for_one_server_share_it(nightowl, tmp_path, journal):
     checks = {
         "maths": gsm8k_check(tmp_path),
@@ -175,6 +177,7 @@ def test_an_engine_that_cannot_be_installed_is_infra(nightowl, tmp_path):
     assert result.json["attempts"][0]["kind"] == "download"
 
 
+@pytest.mark.slow
 def test_run_is_sealed_off_from_the_users_pytest(nightowl, tmp_path):
     sees_own_options = "import os; assert os.environ['PYTEST_ADDOPTS'] == '-k nothing'"
     untouched = "import os; assert not {'PYTEST_XDIST_WORKER', 'PYTHONSAFEPATH'} & set(os.environ)"
@@ -198,6 +201,7 @@ def own_pytest(nightowl, *arguments):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [[], ["-n", "2"]])
 def test_pytest_does_the_same_job(nightowl, tmp_path, journal, workers):
     checks = {
@@ -217,6 +221,7 @@ def test_pytest_does_the_same_job(nightowl, tmp_path, journal, workers):
     assert len(journal.starts()) == 1
 
 
+@pytest.mark.slow
 def test_pytest_is_not_green_when_everything_was_skipped(nightowl, tmp_path):
     write_matrix(tmp_path, {"off": command_check("", skip="waits for a fix")})
     assert own_pytest(nightowl, "ci/matrix.yaml").returncode == 3
@@ -234,6 +239,7 @@ def test_the_plugin_leaves_other_suites_alone(nightowl, tmp_path):
     assert not nightowl.home.exists()
 
 
+@pytest.mark.slow
 def test_a_reader_that_leaves_changes_nothing(nightowl, tmp_path):
     write_matrix(tmp_path, {"smoke": command_check("", repeat=3)})
     with nightowl.start("run", "--junit", "junit.xml") as process:

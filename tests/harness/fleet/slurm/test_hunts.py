@@ -1,3 +1,5 @@
+import pytest
+
 from flaky_tracker.home import Home
 from tests.support.engines import write_matrix
 from tests.support.records import attempt, record
@@ -83,6 +85,7 @@ def test_a_hunt_needs_one_lane_and_not_its_hardware(nightowl, slurm, call):
     assert [job.options["--constraint"] for job in slurm.jobs] == ["a100"]
 
 
+@pytest.mark.slow
 def test_an_earlier_comparison_does_not_stand_in_for_a_lost_job(nightowl, slurm, call):
     commit = Repo(nightowl.folder).commit("first")
     lanes = {name: {"vendor": "cpu", "slurm": {}} for name in ("kept", "lost")}

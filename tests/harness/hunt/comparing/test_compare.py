@@ -19,6 +19,7 @@ def marks_of(result):
     return {(r["lane"], r["check"], r["measure"]): r["verdict"] for r in result.json["rows"]}
 
 
+@pytest.mark.slow
 def test_one_table_of_accuracy_drift_and_speed(nightowl, tmp_path, journal, commit):
     before, after = commit(step=0.01), commit(step=0.12, wrong=list(range(1, 16)), jitter=0.01)
     checks = {"maths": maths(tmp_path), "drift": drift(tmp_path), "speed": speed(tmp_path)}
@@ -37,6 +38,7 @@ def test_one_table_of_accuracy_drift_and_speed(nightowl, tmp_path, journal, comm
     assert started == [before, after, after, before, before, after], "one start a turn, interleaved"
 
 
+@pytest.mark.slow
 def test_lanes_merge_and_an_absent_one_is_missing(hunt, tmp_path, journal, commit):
     only = commit()
     write_matrix(tmp_path, {"drift": drift(tmp_path, lanes=list(LANES))}, LANES)
@@ -79,6 +81,7 @@ def test_a_commit_that_does_not_build_is_missing(hunt, tmp_path, commit):
     assert f"| missing | {ends[3][:12]} is skipped" in result.out
 
 
+@pytest.mark.slow
 def test_a_gate_is_a_target_for_bisect(hunt, nightowl, tmp_path, commit):
     """Neither the threshold nor the mean would see this drift: the baseline applies in the hunt."""
     pin(nightowl, run_with(nightowl, drift(tmp_path, expected_nll=2)))

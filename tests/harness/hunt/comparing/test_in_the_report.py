@@ -11,6 +11,7 @@ from tests.support.reports import Page
 pytestmark = pytest.mark.usefixtures("journal")
 
 
+@pytest.mark.slow
 def test_the_report_shows_what_the_gates_and_hunts_recorded(hunt, nightowl, tmp_path, repo):
     faults = {"wrong": list(range(1, 16)), "jitter": 0.05, "shift": {" kettle": -1}}
 

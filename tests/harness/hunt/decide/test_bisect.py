@@ -247,11 +247,13 @@ def test_simulated_hunts_are_right_and_cheap():
     assert fmean(trial.runs + 10 * trial.builds for trial in trials) <= 175
 
 
+@pytest.mark.slow
 def test_simulated_steady_rates_are_not_blamed_on_a_commit():
     verdicts = [with_planner(Fault(Scenario(0.3, 0.3), seed)).verdict for seed in range(50)]
     assert verdicts.count("no_change") >= 49
 
 
+@pytest.mark.slow
 def test_eight_workers_build_ahead_and_so_take_half_the_time_even_for_a_certain_fault():
     faults = [(Scenario(0, 1, build_cost=10), seed) for seed in range(10)]
     one, eight = ([with_workers(Fault(*fault), count) for fault in faults] for count in (1, 8))
@@ -261,6 +263,7 @@ def test_eight_workers_build_ahead_and_so_take_half_the_time_even_for_a_certain_
     assert sum(trial.builds for trial in eight) <= 3 * sum(trial.builds for trial in one)
 
 
+@pytest.mark.slow
 def test_eight_workers_stay_right_in_a_third_of_the_time():
     scenario = Scenario(0, 0.5, build_cost=0)
     one, eight = ([with_workers(Fault(scenario, s), count) for s in range(20)] for count in (1, 8))

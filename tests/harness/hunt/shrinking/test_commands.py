@@ -56,6 +56,7 @@ def test_a_trace_holds_no_secret(hunt, tmp_path, recorded):
     assert "hunter2" not in text
 
 
+@pytest.mark.slow
 def test_a_broken_rule_is_shrunk_across_a_resume(hunt, tmp_path, recorded):
     path = write_trace(tmp_path, in_turn(8, r5=STOPS), EARLY)
     with serving("early-stop") as engine:

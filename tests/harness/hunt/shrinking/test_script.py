@@ -23,6 +23,7 @@ def run_script(folder, text, url):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_every_rule_makes_a_whole_script_of_the_standard_library(tmp_path):
     for rule in CLAIMS:
         text = script_for(trace([request(1)], violation(f"{rule}: so")), "vllm serve m", NOISE)
@@ -41,6 +42,7 @@ def test_every_rule_makes_a_whole_script_of_the_standard_library(tmp_path):
     assert done.returncode == 0, done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("planted", "fault", "sent"),
     [
