@@ -1,4 +1,4 @@
-# What runs where. Every key is described in docs/matrix.md.
+# What runs where. `nightowl keys` explains every key.
 version: 1
 
 # The `ci:` keys make ci/pipelines/; see docs/pipelines.md. Queues, images and the pods' settings

@@ -37,7 +37,9 @@ class Inputs:
 
 
 class Check(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", protected_namespaces=())
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", protected_namespaces=(), use_attribute_docstrings=True
+    )
 
     # Keys that say when and where a check runs. Changing one does not start a new history.
     SCHEDULING_KEYS: ClassVar[frozenset[str]] = frozenset(
@@ -48,19 +50,35 @@ class Check(BaseModel):
     WANTS_FRESH_ENGINE: ClassVar[bool] = False
 
     kind: str
+    """How it is checked. `nightowl keys` lists the kinds."""
     lanes: list[Word] = Field(min_length=1)
+    """The lanes that run it."""
     description: str = ""
+    """Why the check exists."""
     tags: list[Word] = []
-    on_request: bool = False  # runs only when it, or one of its tags, is named
-    skip: str | None = Field(default=None, min_length=1)  # the reason
-    instruction_sets: list[InstructionSet] = []  # a cpu lane's host that lacks one skips it
+    """Names by which `--tag` selects it."""
+    on_request: bool = False
+    """Run it only when it, or one of its tags, is named."""
+    skip: str | None = Field(default=None, min_length=1)
+    """Record it as skipped, for this reason."""
+    instruction_sets: list[InstructionSet] = []
+    """On a cpu lane, a host that lacks one of these skips it: avx2, avx512f, avx512_vnni,
+    avx512_bf16, amx_tile; on Arm asimd, bf16, i8mm, sve.
+    """
     repeat: Repeats = 1
+    """Attempts in each run: a number, or numbers for the lanes that differ from 1: {l4: 20}."""
     timeout_seconds: Seconds | None = None
+    """The time for an attempt once it has its devices, with the engine's start. The default is
+    3,600 plus the start-up wait.
+    """
     devices: int | None = Field(default=None, ge=0)
+    """GPUs to lease. The default is the product of the server's parallel sizes, or else 1."""
     env: Environment = {}
+    """Environment variables for the engine or the command."""
     engine: EngineSpec | None = None
-    # A host whose devices are smaller skips it.
+    """Its own engine, in place of the lane's or the matrix's."""
     min_memory_gib: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    """A host whose devices are smaller skips it."""
 
     @classmethod
     def read_files(cls, entry: dict[str, Any], matrix: YamlFile, keys: Keys) -> list["Variant"]:
@@ -131,11 +149,17 @@ class ServerCheck(Check):
     """A check that talks to a server."""
 
     server_args: Arguments = []
+    """The server's options: a list, or a text that is split as a shell would."""
     lane_server_args: dict[Word, Arguments] = {}
+    """More options for single lanes, added last: {cpu: --dtype float32}."""
     fresh_engine: bool | None = None
+    """Never share a server. By default it is true for repeats, load, sleep_wake, throughput and
+    traffic.
+    """
     memory_cap_gib: float | None = Field(default=None, gt=0, allow_inf_nan=False)
-    # On the cpu lane, this much of the host's memory counts as the engine's device.
+    """Leave only this much of a large card's memory free, to imitate a small card."""
     host_memory_gib: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    """On a cpu lane, how much of the host's memory counts as the engine's device."""
 
     def on_lane(self, lane: str) -> Self:
         arguments = [*self.server_args, *self.lane_server_args.get(lane, ())]
@@ -149,7 +173,9 @@ class ModelCheck(ServerCheck):
     """A check that names its model in the matrix, having no config file."""
 
     model: str = Field(min_length=1)
+    """The model to serve."""
     startup_max_wait_seconds: Seconds = 1200
+    """How long the server may take to start."""
 
     def server(self, vendor: str) -> ServerRequest:
         return ServerRequest(

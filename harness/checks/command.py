@@ -28,6 +28,9 @@ _TAIL_BYTES, _MOST_NAMES = 4 * MIB, 50
 class CommandCheck(Check):
     kind: Literal["command"]
     command: Command = Field(min_length=1)
+    """A list, or a text that is split as a shell would. The word "{python}" stands for the engine's
+    Python.
+    """
 
     def needs_engine_python(self, vendor: str) -> bool:
         return ENGINE_PYTHON in self.command

@@ -50,7 +50,8 @@ class Gsm8kCheck(ConfigCheck):
     CONFIG: ClassVar[type[Gsm8kConfig]] = Gsm8kConfig
 
     kind: Literal["gsm8k"]
-    config: Gsm8kConfig  # in the matrix, the path of a file
+    config: Gsm8kConfig
+    """The path of one of vLLM's GSM8K configs, or of a list of them."""
 
     def decisive(self, keys: dict[str, Any]) -> dict[str, Any]:
         config = {name: value for name, value in keys["config"].items() if name not in _ASSERTIONS}

@@ -38,7 +38,8 @@ class LmEvalCheck(ConfigCheck):
     CONFIG: ClassVar[type[LmEvalConfig]] = LmEvalConfig
 
     kind: Literal["lm_eval"]
-    config: LmEvalConfig  # in the matrix, the path of a file
+    config: LmEvalConfig
+    """The path of one of vLLM's lm-eval configs, or of a list of them."""
 
     @classmethod
     def read_config(cls, file: YamlFile) -> tuple[LmEvalConfig, list[str]]:

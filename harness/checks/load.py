@@ -40,15 +40,28 @@ class LoadCheck(ModelCheck):
     WANTS_FRESH_ENGINE: ClassVar[bool] = True
 
     kind: Literal["load"]
-    quantization: str | None = Field(
-        default=None, min_length=1
-    )  # the method that the engine must use
-    convert_to: Literal["awq"] | None = None  # make the checkpoint here, from `model`
+    quantization: str | None = Field(default=None, min_length=1)
+    """The method that vLLM's log must name. `awq` also matches `awq_marlin`."""
+    convert_to: Literal["awq"] | None = None
+    """Build a 4-bit checkpoint in AWQ's format from `model`, once, into the cache. It rounds to the
+    nearest step without calibration: enough to exercise the loader and the kernels, but not
+    activation-aware.
+    """
     max_tokens: int = Field(default=32, gt=0)
+    """Tokens to generate."""
     max_nll: float = Field(default=_SANE_NLL, gt=0)
+    """The highest sane mean negative log-likelihood; random weights score 10 or more. Some chat
+    models, such as Gemma 4, find any plain text unlikely. So with a limit of 7 or more, a model
+    above it still passes if it can repeat the sentences in its chat template, at 3 or less.
+    """
     decode_tolerance: DecodeTolerance = None
-    # A cpu lane's host that lacks one of these only loads the model.
+    """How far a token's log-probability may differ between generating and scoring, on average. The
+    default is 0.005 for an unquantized vLLM in float32, and else 0.2.
+    """
     generating_needs: list[InstructionSet] = Field(default=[])
+    """Instruction sets, as in instruction_sets. A cpu host that lacks one only loads the model, and
+    the other steps read `not verified`.
+    """
 
     def inputs(self, vendor: str) -> Inputs:
         return Inputs(dataset=Identity(texts.SHORT_DATASET_ID))

@@ -26,12 +26,19 @@ _DIGITS = 5  # far below any limit, and it halves a baseline's size
 class LogprobsCheck(ModelCheck):
     kind: Literal["logprobs"]
     expected_nll: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    """The mean negative log-likelihood of the fixed texts on a healthy engine."""
     # Another precision or processor moves the mean by about 0.001, a wrong kernel by 0.1 or more.
     tolerance: float = Field(default=0.03, gt=0, allow_inf_nan=False)
+    """How far the mean may lie from expected_nll."""
     drift_floor: float = Field(default=DEFAULT_FLOOR, ge=0, allow_inf_nan=False)
+    """The drift from the baseline that is always allowed, in nats a token."""
     decode_tolerance: DecodeTolerance = None
+    """How far a token's log-probability may differ between generating and scoring, on average. The
+    default is 0.005 for an unquantized vLLM in float32, and else 0.2.
+    """
     # vLLM keeps no memory back for a prompt's log-probabilities, so a vast context is not filled.
     context_tokens: int = Field(default=4096, ge=2 * WINDOW)
+    """The most tokens with which the context is filled."""
 
     def inputs(self, vendor: str) -> Inputs:
         return Inputs(dataset=_DATASET)

@@ -31,7 +31,8 @@ _TESTS_LACK = re.compile(
 
 class PytestCheck(Check):
     kind: Literal["pytest"]
-    tests: Arguments = Field(min_length=1)  # test ids and options, as pytest takes them
+    tests: Arguments = Field(min_length=1)
+    """Test ids and options, as pytest takes them."""
 
     def needs_engine_python(self, vendor: str) -> bool:
         return True

@@ -34,8 +34,10 @@ def trace_keys(path: Path, trace: TraceFile) -> dict[str, str]:
 
 class ReplayCheck(ModelCheck):
     kind: Literal["replay"]
-    trace: str = Field(min_length=1)  # relative to the matrix
-    model: str = ""  # the trace's own, unless it is given
+    trace: str = Field(min_length=1)
+    """The path of the trace, relative to the matrix."""
+    model: str = ""
+    """The model to serve, in place of the trace's own."""
     trace_hash: str | None = None  # filled in when the trace is read
 
     @classmethod

@@ -34,13 +34,20 @@ class SleepWakeCheck(ModelCheck):
     WANTS_FRESH_ENGINE: ClassVar[bool] = True
 
     kind: Literal["sleep_wake"]
-    level: Literal[1, 2] = 1  # 1 moves the weights to the host; 2 drops them
+    level: Literal[1, 2] = 1
+    """1 moves the weights to the host; 2 drops and reloads them."""
     cycles: int = Field(default=3, ge=1, le=1000)
+    """How often to sleep and wake."""
     # One engine repeats itself exactly on a CPU; another precision changes a token by 0.03.
     tolerance: float = Field(default=0.02, gt=0, allow_inf_nan=False)
+    """How far a token's log-probability may move across a sleep, on average."""
     decode_tolerance: DecodeTolerance = None
+    """How far a token's log-probability may differ between generating and scoring, on average. The
+    default is 0.005 for an unquantized vLLM in float32, and else 0.2.
+    """
     # What may stay in use on a device during the sleep. vLLM's own tests allow 3 to 7.
     max_asleep_gib: float = Field(default=7.0, gt=0, allow_inf_nan=False)
+    """What may stay in use on a device during the sleep."""
 
     def inputs(self, vendor: str) -> Inputs:
         return Inputs(dataset=Identity(texts.SHORT_DATASET_ID))

@@ -31,16 +31,26 @@ class ThroughputCheck(ModelCheck):
     WANTS_FRESH_ENGINE: ClassVar[bool] = True
 
     kind: Literal["throughput"]
-    num_prompts: int = Field(default=32, ge=1, le=10_000)  # in each round
+    num_prompts: int = Field(default=32, ge=1, le=10_000)
+    """Requests in each round."""
     input_tokens: int = Field(default=256, ge=1, le=1_000_000)
+    """Common words in each prompt."""
     output_tokens: int = Field(default=64, ge=2)
+    """Tokens in each answer."""
     concurrency: int = Field(default=8, ge=1, le=2048)
+    """Requests at a time."""
     rounds: int = Field(default=5, ge=3, le=1000)
+    """Rounds that are timed."""
     warmup_rounds: int = Field(default=1, ge=0, le=1000)
+    """Rounds before those, which are not timed."""
     tolerance: Fraction = DEFAULT_TOLERANCE
+    """A slowdown by less than this share never fails."""
     min_tokens_per_second: Limit = None
+    """Your own limit on output tokens a second."""
     max_ttft_ms: Limit = None
+    """Your own limit on the time to the first token."""
     max_tpot_ms: Limit = None
+    """Your own limit on the time for each later token."""
 
     @property
     def workload(self) -> Workload:

@@ -30,15 +30,31 @@ class TrafficCheck(ModelCheck):
     SCHEDULING_KEYS: ClassVar[frozenset[str]] = ModelCheck.SCHEDULING_KEYS | {"seed", "expected"}
 
     kind: Literal["traffic"]
-    seconds: Seconds | None = None  # without it, a fixed amount of work
-    seed: Annotated[int, Field(ge=0, le=MAX_SEED)] | None = None  # without it, a new one each time
+    seconds: Seconds | None = None
+    """Keep starting new rounds for this long. By default each round is played once."""
+    seed: Annotated[int, Field(ge=0, le=MAX_SEED)] | None = None
+    """The seed of the requests. By default each attempt draws a new one."""
     cache: Literal["small", "full"] = "small"
-    # A second server, with these further arguments, does the scoring.
+    """`small` sets a context of 2,048 tokens, a cache of 1.25 contexts and chunks of 256, unless
+    server_args say otherwise. `full` keeps the engine's own sizes, and fills 90% of the cache
+    first.
+    """
     scored_by: Arguments = Field(default=[])
+    """Have the answers scored by a second vLLM with these further options. --enforce-eager compares
+    compiled mode with eager mode. Each server gets 40% of a GPU.
+    """
     expected: list[ExpectedFault] = Field(default=[])
+    """Known faults, which do not fail the check: [{signature, reason, lanes}]. Without `lanes`, an
+    entry holds on all of the check's.
+    """
     longest_tokens: int = Field(default=LONGEST_TOKENS, ge=64)
+    """The most tokens in a prompt with its answer."""
     tolerance: float | None = Field(default=None, gt=0, allow_inf_nan=False)
-    risky: bool | None = None  # by default, only on an engine that Nightowl started
+    """How far a log-probability may move. By default it is five times the measured noise."""
+    risky: bool | None = None
+    """Whether to send the round that has killed engines. By default it is sent if Nightowl starts
+    the engine.
+    """
 
     def inputs(self, vendor: str) -> Inputs:
         return Inputs(seed=secrets.randbelow(MAX_SEED) if self.seed is None else self.seed)

@@ -10,15 +10,26 @@ from nightowl_base.fields import Command, Environment
 class EngineSpec(BaseModel):
     """With no keys, it is the vLLM that Nightowl installs."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
 
     kind: Literal["vllm", "command", "url"] = "vllm"
-    python: str | None = None  # a Python that has vLLM
-    program: str | None = None  # a `vllm` program
-    command: Command = []  # any OpenAI-compatible server
-    url: str | None = None  # a server that someone else started
+    """vllm; command, for any OpenAI-compatible server; or url, for one that is running."""
+    python: str | None = None
+    """A Python that has vLLM."""
+    program: str | None = None
+    """A `vllm` program."""
+    command: Command = []
+    """The server's command line. {port} and {model} are filled in, and the word "{args}" becomes
+    the check's server_args.
+    """
+    url: str | None = None
+    """The root of a server that someone else started."""
     env: Environment = {}
-    dialect: Literal["vllm", "openai"] | None = None  # what a command or a URL really is
+    """Environment variables for the engine."""
+    dialect: Literal["vllm", "openai"] | None = None
+    """vllm or openai: what a command or a URL really serves. By default a command is taken for vLLM
+    if one of its words names it.
+    """
 
     @model_validator(mode="after")
     def _keys_fit_the_kind(self) -> Self:

@@ -18,15 +18,26 @@ VENDOR_NAMES = {"cpu": "CPU", "nvidia": "NVIDIA", "amd": "AMD"}
 class LaneHardware(BaseModel):
     """What a host must have to belong to a lane. A key that is left out matches anything."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
 
     vendor: Vendor
+    """nvidia or amd: the GPU's maker. A cpu lane matches every host, whatever its other keys."""
     device: str | None = Field(default=None, min_length=1)
+    """Words of the GPU's name, whole and in any case: L4 does not match an L40S, and MI300X matches
+    `MI300X VF`. A MIG slice matches only if the words include MIG.
+    """
     architecture: str | None = Field(default=None, min_length=1)
+    """The GPU's, such as sm_89 or gfx942. If an old driver does not tell it, a matching `device` is
+    enough.
+    """
     min_memory_gib: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    """The GPU's least total memory; an L4 has 22.5. It keeps an integrated GPU out of a lane."""
     platform: Platform | None = None
-    # Bounds what a check may ask for. A host with fewer still belongs to the lane.
+    """wsl if the kernel's name has `microsoft` or WSL_DISTRO_NAME is set; otherwise linux."""
     devices: int | None = Field(default=None, ge=1)
+    """The most GPUs that a check may ask for. A host with fewer still belongs to the lane, and a
+    check that needs more is `infra` there.
+    """
 
 
 @dataclass(frozen=True)

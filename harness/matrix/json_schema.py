@@ -16,7 +16,10 @@ def matrix_schema() -> dict[str, Any]:
     for kind in KINDS.values():
         keys = definitions[kind.__name__]["properties"]
         if "config" in keys:  # a file's path, which is read in before the model sees it
-            keys["config"] = {"anyOf": [{"type": "string"}, keys["config"]]}
+            keys["config"] = {
+                "description": keys["config"].pop("description"),
+                "anyOf": [{"type": "string"}, keys["config"]],
+            }
     matrix = definitions.pop(MatrixFile.__name__)
     # With `if`, an editor reports the errors of the one kind that was meant.
     matrix["properties"]["checks"]["additionalProperties"] = {

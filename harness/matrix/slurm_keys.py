@@ -43,17 +43,31 @@ Names = Annotated[list[SlurmName], BeforeValidator(_listed, json_schema_input_ty
 
 
 class SlurmKeys(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
 
-    partition: Names = []  # any of them; none is the cluster's default
-    features: Names = []  # all of them
-    gpus: int | None = Field(default=None, ge=0, le=64)  # None: as many as each check needs
+    partition: Names = []
+    """A partition, or a list of which any will do. The default is the cluster's."""
+    features: Names = []
+    """Features that a node must all have. An entry may be a choice, as l4|l40."""
+    gpus: int | None = Field(default=None, ge=0, le=64)
+    """GPUs for each job; 0 where Slurm does not count them. The default is what each check
+    needs.
+    """
     gpu_type: SlurmName | None = None
+    """The type in --gres=gpu:TYPE:N. By default any will do."""
     cpus: int | None = Field(default=None, ge=1)
+    """Cores for each job. The default is the cluster's."""
     memory_gib: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    """Memory for each job. The default is the cluster's."""
     time_limit_seconds: Seconds | None = None
+    """For each job. The default is its attempts' time-outs plus 30 minutes, up to the partition's
+    limit.
+    """
     # A night's job that has waited this long would not end before the morning.
     max_wait_seconds: Seconds = 6 * 3600
+    """A job array is given up when none of its jobs has run for this long."""
     # The width at which the error rates of `bisect` are simulated.
     max_jobs: int = Field(default=8, ge=1, le=256)
+    """Jobs of one array that run at a time, unless -j says otherwise."""
     options: Annotated[Arguments, AfterValidator(_sbatch_options)] = []
+    """Further long options of sbatch, as --name=value."""

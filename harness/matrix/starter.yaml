@@ -1,4 +1,5 @@
 # What runs where. `nightowl run` runs this host's lane, and `nightowl doctor` says which that is.
+# `nightowl keys` explains every key.
 version: 1
 
 # Without this, Nightowl installs a vLLM of its own.
