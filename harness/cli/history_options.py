@@ -12,7 +12,7 @@ BranchOption = Annotated[
     typer.Option(
         "--branch",
         metavar="NAME",
-        help="The tracked branch.",
+        help="The branch whose history is judged.",
         show_default="$NIGHTOWL_BRANCH, or main and master",
     ),
 ]

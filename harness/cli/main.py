@@ -72,7 +72,14 @@ def build_app(command: str | None = None) -> typer.Typer:
             ),
         ] = False,
     ) -> None:
-        """Nightly correctness checks for LLM inference engines, and hunts for their flakes."""
+        """Find crashes, wrong answers and slowdowns in LLM inference engines, and their causes.
+
+        The matrix (ci/matrix.yaml) lists the checks, and the lanes that run them. A lane is a kind
+        of hardware, such as l4 or cpu, and an attempt is one execution of a check. A hunt repeats a
+        check to answer a question about a failure.
+
+        To begin: nightowl init && nightowl run
+        """
 
     names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
     for name in [name for name in names if name.removesuffix("_") == command] or names:

@@ -14,21 +14,34 @@ HomeOption = Annotated[
     typer.Option(
         "--home",
         metavar="DIR",
-        help="Where bundles and the index live.",
+        help="The folder that keeps all results and logs.",
         show_default="$NIGHTOWL_HOME, or ./.nightowl",
     ),
 ]
 MatrixOption = Annotated[
     Path | None,
-    typer.Option("--matrix", metavar="FILE", help="The matrix.", show_default="ci/matrix.yaml"),
+    typer.Option(
+        "--matrix",
+        metavar="FILE",
+        help="The file that lists the lanes and the checks.",
+        show_default="ci/matrix.yaml",
+    ),
 ]
 LaneOption = Annotated[
-    str | None, typer.Option("--lane", help="The lane to run as.", show_default="this host's")
+    str | None,
+    typer.Option(
+        "--lane",
+        help="The lane (kind of hardware in the matrix) whose checks and settings apply.",
+        show_default="the one that this host matches",
+    ),
 ]
 CommitOption = Annotated[
     str | None,
     typer.Option(
-        "--commit", metavar="SHA", help="The commit to record.", show_default="the engine's own"
+        "--commit",
+        metavar="SHA",
+        help="The engine's commit, as it is recorded. Nothing is checked out.",
+        show_default="the engine's own",
     ),
 ]
 EngineOption = Annotated[
@@ -36,7 +49,7 @@ EngineOption = Annotated[
     typer.Option(
         "--engine",
         metavar="PATH",
-        help="Your own vLLM: a Python that has it, or a `vllm` program.",
+        help="Your own vLLM: a Python that has it, that Python's environment, or a `vllm` program.",
         show_default="$NIGHTOWL_ENGINE, or the matrix's",
     ),
 ]
@@ -52,7 +65,10 @@ class Place(StrEnum):
 
 
 OnOption = Annotated[
-    Place, typer.Option("--on", case_sensitive=False, help="On this host, or as Slurm jobs.")
+    Place,
+    typer.Option(
+        "--on", case_sensitive=False, help="Run the attempts on this host, or as Slurm jobs."
+    ),
 ]
 JobsOption = Annotated[
     int | None,
@@ -61,7 +77,7 @@ JobsOption = Annotated[
         "--jobs",
         min=1,
         max=256,
-        help="Attempts at a time.",
+        help="How many attempts run at a time, each on its own devices.",
         show_default="1; on Slurm, the lane's max_jobs",
     ),
 ]

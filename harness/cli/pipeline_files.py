@@ -17,9 +17,16 @@ if TYPE_CHECKING:
 
 # Steps keep their homes under ./nightowl-ci, where the pipeline's uploads look.
 NoHome = Annotated[Path | None, typer.Option("--home", hidden=True)]
-HuntFlag = Annotated[bool, typer.Option("--hunt", help="The hunt on demand, not the nightly.")]
+HuntFlag = Annotated[
+    bool,
+    typer.Option(
+        "--hunt", help="Use the pipeline for hunts on demand, instead of the nightly one."
+    ),
+]
 _Write = Annotated[bool, typer.Option("--write", help="Write all of this service's files.")]
-_Check = Annotated[bool, typer.Option("--check", help="Exit 1 if a written file is stale.")]
+_Check = Annotated[
+    bool, typer.Option("--check", help="Exit 1 if the written files no longer match the matrix.")
+]
 _Out = Annotated[
     Path | None,
     typer.Option(

@@ -18,8 +18,9 @@ if TYPE_CHECKING:
 def register(app: typer.Typer) -> None:
     group = typer.Typer(
         no_args_is_help=True,
-        help="Pin attempts as the reference for the paired, drift and speed gates.\n\n"
-        "Baselines live in baselines/, beside the matrix.\n\nExample: nightowl baseline list",
+        help="Record healthy attempts as the baseline that later ones are compared with.\n\n"
+        "Baselines live in baselines/, beside the matrix.\n\nExample: nightowl baseline "
+        "list",
     )
     group.command()(accept)
     group.command("list")(list_baselines)
@@ -32,11 +33,15 @@ def accept(
         list[str],
         typer.Argument(
             metavar="ATTEMPT...",
-            help="Attempts of one check on one lane: their ids, or how those begin.",
+            help="The ids of attempts of one check on one lane. The first few characters are "
+            "enough.",
         ),
     ],
     allow_failed: Annotated[
-        bool, typer.Option("--allow-failed", help="Take attempts that failed a gate, too.")
+        bool,
+        typer.Option(
+            "--allow-failed", help="Also accept attempts that failed on accuracy, drift or speed."
+        ),
     ] = False,
     as_json: JsonOption = False,
     home: HomeOption = None,
@@ -100,12 +105,16 @@ def list_baselines(
 
 def remove(
     check: Annotated[str, typer.Argument(metavar="CHECK", help="The check.")],
-    lane: Annotated[str | None, typer.Option(help="Needed if it has several.")] = None,
+    lane: Annotated[
+        str | None, typer.Option(help="The lane, if the check has baselines on several.")
+    ] = None,
     as_json: JsonOption = False,
     home: HomeOption = None,
     matrix: MatrixOption = None,
 ) -> None:
-    """Delete a baseline, so that the check runs in full again. Its attempts stay in the history.
+    """Delete a baseline. Its attempts stay in the history.
+
+    The check is then judged by its fixed thresholds alone, and never stops early.
 
     Example: nightowl baseline remove gsm8k-smollm2 --lane cpu
     """

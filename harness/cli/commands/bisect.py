@@ -34,12 +34,20 @@ def bisect(
     build_from: hunt.BuildFromOption = None,
     build_cost: Annotated[
         float | None,
-        typer.Option(metavar="RUNS", help="What a build costs, in runs.", show_default="measured"),
+        typer.Option(
+            metavar="RUNS",
+            help="How many runs take as long as one build. With --warm, the engine's start "
+            "counts as part of the build.",
+            show_default="measured",
+        ),
     ] = None,
     suspects: Annotated[
         list[str] | None,
         typer.Option(
-            "--suspect", metavar="GLOB", help="Commits that touch it are tried first. Repeatable."
+            "--suspect",
+            metavar="GLOB",
+            help="Make commits that touch these paths ten times as likely at the outset. No "
+            "commit is excluded. Repeatable.",
         ),
     ] = None,
     signature: hunt.SignatureOption = None,
@@ -59,10 +67,17 @@ def bisect(
     metric: hunt.MetricOption = None,
     find: Annotated[
         Literal["regression", "fix"],
-        typer.Option(help="With `fix`, the commit that mended it; --bad is then the older end."),
+        typer.Option(
+            help="With `fix`, find the commit that ended the failure; --bad is then the older "
+            "commit."
+        ),
     ] = "regression",
 ) -> None:
-    """Find the commit that moved a failure rate, however rare the failure, or a number."""
+    """Find the commit that brought in a failure, even a rare one, or that moved a number.
+
+    It runs the target at the commits that tell the most, each in a checkout of its own, until one
+    commit stands out. The same call resumes an interrupted search.
+    """
     from harness.cli.hunt_view import hunt_and_conclude
 
     call = BisectCall(

@@ -38,10 +38,18 @@ def compare(
         list[str] | None, typer.Option("--tag", help="Run the checks with this tag. Repeatable.")
     ] = None,
     rounds: Annotated[
-        int, typer.Option(min=2, max=100, help="Engine starts at each commit, for a speed.")
+        int,
+        typer.Option(
+            min=2,
+            max=100,
+            help="How often to start the engine at each commit, when measuring speed.",
+        ),
     ] = DEFAULT_ROUNDS,
     merge: Annotated[
-        bool, typer.Option("--merge", help="Run nothing: judge every lane's imported results.")
+        bool,
+        typer.Option(
+            "--merge", help="Run nothing, and put the imported results of all lanes into one table."
+        ),
     ] = False,
     repo: hunt.RepoOption = None,
     build: hunt.BuildOption = None,
@@ -57,7 +65,7 @@ def compare(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Run two commits in turn, and print one Markdown table of accuracy, drift and speed."""
+    """Compare the accuracy, log-probabilities and speed of two commits, in a Markdown table."""
     from harness.fleet.calls import answer_comparison
 
     call = CompareCall(

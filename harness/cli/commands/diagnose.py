@@ -33,7 +33,10 @@ def diagnose(
     home: Annotated[Path | None, typer.Option("--home", hidden=True)] = None,
     matrix: Annotated[Path | None, typer.Option("--matrix", hidden=True)] = None,
 ) -> None:
-    """Say which fault a log shows: its kind, its signature and the line that proves it.
+    """Say which fault a log shows, and which line proves it.
+
+    It gives the fault's kind, and its signature: an id that stays the same across hosts and runs.
+    It exits 0 whatever it finds, and 2 if the log or a rules file cannot be read.
 
     Example: kubectl logs my-pod | nightowl diagnose -
     """

@@ -28,7 +28,11 @@ def doctor(
     home: Annotated[Path | None, typer.Option("--home", hidden=True)] = None,
     source: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Hold the matrix against this source tree of vLLM."),
+        typer.Option(
+            metavar="DIR",
+            help="Name whatever the matrix relies on and this source tree of vLLM lacks, such as "
+            "an option or a test.",
+        ),
     ] = None,
 ) -> None:
     """Show this host's hardware, which lane it matches and why, and what is missing.

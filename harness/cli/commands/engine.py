@@ -15,7 +15,9 @@ def register(app: typer.Typer) -> None:
 
 
 def install(
-    vendor: Annotated[str, typer.Option(help="cpu, nvidia or amd.")] = "cpu",
+    vendor: Annotated[
+        str, typer.Option(help="The hardware to install for: cpu, nvidia or amd.")
+    ] = "cpu",
     source: Annotated[
         str | None,
         typer.Option(
@@ -25,7 +27,9 @@ def install(
     ] = None,
     commit: Annotated[
         str | None,
-        typer.Option(metavar="SHA", help="Install the makers' wheel of this commit, in full."),
+        typer.Option(
+            metavar="SHA", help="Install vLLM's own wheel of this commit. Give the full hash."
+        ),
     ] = None,
     matrix: MatrixOption = None,
     home: HomeOption = None,

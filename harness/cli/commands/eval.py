@@ -52,7 +52,7 @@ def evaluate(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Evaluate a config, on a server of yours or on one that Nightowl starts."""
+    """Measure accuracy with one of vLLM's GSM8K or lm-eval configs. It needs no matrix."""
     from harness.cli.verdicts import announce
     from harness.run.evaluation import order_evaluation, run_in_turn
     from harness.run.order import RunOptions

@@ -28,7 +28,7 @@ def export(
             "--out",
             "-o",
             metavar="FILE",
-            help="Where to write; a name ending in .gz is packed.",
+            help="The file to write. A name that ends in .gz is compressed.",
             show_default="standard output",
         ),
     ] = None,

@@ -35,8 +35,9 @@ def import_(
         typer.Argument(
             metavar="PATH",
             readable=False,
-            help="JUnit XML, test logs, recordings, tables, lm-eval's or vllm bench's JSON, "
-            "bundles, folders, or -.",
+            help="JUnit XML, test logs, the recorder's files, CSV or JSON Lines, the JSON of "
+            "lm-eval or `vllm bench`, results of another Nightowl, or folders of these. - "
+            "is standard input.",
         ),
     ] = None,
     lane: Annotated[str | None, typer.Option(help="The lane, where a file names none.")] = None,
@@ -44,10 +45,18 @@ def import_(
         str | None, typer.Option(metavar="SHA", help="The commit, where a file names none.")
     ] = None,
     run_id: Annotated[
-        str | None, typer.Option(metavar="ID", help="Tells apart runs whose results are equal.")
+        str | None,
+        typer.Option(
+            metavar="ID",
+            help="A name for this run, so that another run with equal results and times is not "
+            "taken for a duplicate.",
+        ),
     ] = None,
     branch: Annotated[
-        str | None, typer.Option(help="The results' branch; of Buildkite, the one to fetch.")
+        str | None,
+        typer.Option(
+            help="The branch, where a file names none. With --buildkite, fetch only this branch."
+        ),
     ] = None,
     date_order: Annotated[
         Literal["dmy", "mdy"] | None,
@@ -56,22 +65,44 @@ def import_(
     pipeline: Annotated[
         str | None,
         _buildkite_option(
-            "--buildkite", "ORG/PIPELINE", "Fetch its jobs. Needs $BUILDKITE_API_TOKEN."
+            "--buildkite",
+            "ORG/PIPELINE",
+            "Import this Buildkite pipeline's jobs. Needs $BUILDKITE_API_TOKEN.",
         ),
     ] = None,
     since: Annotated[
-        str, _buildkite_option("--since", "WHEN", "The oldest build: a date, or days ago.")
+        str,
+        _buildkite_option(
+            "--since", "WHEN", "Fetch builds from this date on, or from this many days ago."
+        ),
     ] = f"{_DEFAULT_DAYS}d",
     queues: Annotated[
         list[str] | None,
-        _buildkite_option("--queue", "QUEUE=LANE", "An agent queue's lane. Repeatable."),
+        _buildkite_option(
+            "--queue",
+            "QUEUE=LANE",
+            "The lane of a Buildkite queue. Repeatable. Other queues get --lane, or else "
+            "their own name without _queue; vLLM's gpu_N_queue and l4-k8s are l4, and "
+            "amd_mi300_N is mi300.",
+        ),
     ] = None,
     no_logs: Annotated[
-        bool, _buildkite_option("--no-logs", None, "Quicker, but failures stay undiagnosed.")
+        bool,
+        _buildkite_option(
+            "--no-logs",
+            None,
+            "Fetch no logs. That is quicker, but these failures stay undiagnosed, even "
+            "after a later import.",
+        ),
     ] = False,
     api_url: Annotated[
         str | None,
-        _buildkite_option("--api-url", "URL", "The API's root.", envvar="NIGHTOWL_BUILDKITE_URL"),
+        _buildkite_option(
+            "--api-url",
+            "URL",
+            "Another root for Buildkite's API, on HTTPS or loopback.",
+            envvar="NIGHTOWL_BUILDKITE_URL",
+        ),
     ] = None,
     as_json: JsonOption = False,
     home: HomeOption = None,
@@ -81,13 +112,16 @@ def import_(
         typer.Option(
             "--column",
             metavar="COLUMN=HEADING",
-            help="A table's own name for a column. Repeatable.",
+            help="The heading under which a table has one of Nightowl's columns, as commit=sha. "
+            "Repeatable.",
         ),
     ] = None,
     metrics: Annotated[
         list[str] | None,
         typer.Option(
-            "--metric", metavar="[NAME=]HEADING", help="A table's column of numbers. Repeatable."
+            "--metric",
+            metavar="[NAME=]HEADING",
+            help="Record a table's column of numbers as a metric. Repeatable.",
         ),
     ] = None,
     check: Annotated[

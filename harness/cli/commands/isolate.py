@@ -29,14 +29,19 @@ def isolate(
         typer.Option(
             "--switch",
             metavar="SETTING",
-            help="Your own switch: NAME=VALUE, a server's arguments, or both. Repeatable.",
+            help="A setting of your own to try: NAME=VALUE words, then any options for the "
+            "server. Repeatable.",
         ),
     ] = None,
     vendor: Annotated[
         Literal["nvidia", "amd", "cpu"] | None,
-        typer.Option(help="Whose debugging ladder to climb.", show_default="the lane's"),
+        typer.Option(
+            help="The GPU vendor whose debugging switches are tried.", show_default="the lane's"
+        ),
     ] = None,
-    ladder: Annotated[bool, typer.Option(help="Without it, only your own switches run.")] = True,
+    ladder: Annotated[
+        bool, typer.Option(help="Try the built-in switches as well as your own.")
+    ] = True,
     signature: hunt.SignatureOption = None,
     max_runs: hunt.MaxRunsOption = None,
     max_time: hunt.MaxTimeOption = None,
@@ -51,7 +56,11 @@ def isolate(
     as_json: JsonOption = False,
     metric: hunt.MetricOption = None,
 ) -> None:
-    """Find the switch that makes a fault vanish."""
+    """Find the setting that makes a failure vanish.
+
+    It tries a ladder of built-in switches, such as eager mode and no prefix caching, and your own.
+    Each takes turns with the unchanged check.
+    """
     from harness.cli.hunt_view import hunt_and_conclude
 
     call = IsolateCall(

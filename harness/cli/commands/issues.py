@@ -25,12 +25,16 @@ def issues(
     signatures: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[SIGNATURE]...", show_default="regressed, failing and flaky faults"
+            metavar="[SIGNATURE]...",
+            help="The faults, by their ids in `nightowl status`.",
+            show_default="regressed, failing and flaky faults",
         ),
     ] = None,
     github: Annotated[
         str | None,
-        typer.Option(metavar="OWNER/REPO", help="Post them there. Needs $GITHUB_TOKEN."),
+        typer.Option(
+            metavar="OWNER/REPO", help="Post the issues to this repository. Needs $GITHUB_TOKEN."
+        ),
     ] = None,
     limit: Annotated[int, typer.Option(min=0, help="The most new issues to file.")] = 10,
     dry_run: DryRunOption = False,

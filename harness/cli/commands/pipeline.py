@@ -68,13 +68,13 @@ def commit(
 
 
 def upload(
-    file: Annotated[Path, typer.Argument(help="The generated nightly.")],
+    file: Annotated[Path, typer.Argument(help="The generated nightly pipeline.")],
     revision: _Revision = None,
     matrix: MatrixOption = None,
     home: NoHome = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Resolve the commit, and give Buildkite its night, less any lane that it refuses."""
+    """Upload the nightly to Buildkite for tonight's commit, without any lane that it refuses."""
     from harness.fleet.buildkite_upload import upload_night
     from harness.matrix import load_matrix
 
@@ -91,7 +91,7 @@ def plan(
     home: NoHome = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Settle the commit, the deadline and the shards, in nightowl-ci/plan."""
+    """Choose the commit, set the deadline and split the work; write that to nightowl-ci/plan."""
     import json
 
     from harness.fleet.build_plan import slug
@@ -121,8 +121,10 @@ def plan(
 
 
 def lane(
-    name: Annotated[str, typer.Option("--lane", help="The lane to run as.")],
-    shard: Annotated[int, typer.Option(min=0, help="Which of its shards, from 0.")] = 0,
+    name: Annotated[str, typer.Option("--lane", help="The lane to run.")],
+    shard: Annotated[
+        int, typer.Option(min=0, help="Which share of the lane's attempts to run, counted from 0.")
+    ] = 0,
     matrix: MatrixOption = None,
     home: NoHome = None,
     as_json: JsonOption = False,
@@ -198,7 +200,7 @@ def report(matrix: MatrixOption = None, home: NoHome = None, as_json: JsonOption
 
 
 def cancel(matrix: MatrixOption = None, home: NoHome = None, as_json: JsonOption = False) -> None:
-    """Cancel this run of GitHub Actions, which a queued job would keep open for a day."""
+    """Cancel this run of GitHub Actions, so that a job without a runner does not keep it open."""
     from harness.fleet.services import current_service
 
     current_service().cancel_build()

@@ -15,9 +15,11 @@ def register(app: typer.Typer) -> None:
 
 def prune(
     days: Annotated[
-        int, typer.Option(min=0, max=36_500, help="Keep what is newer than this.")
+        int, typer.Option(min=0, max=36_500, help="Keep the logs and builds of this many days.")
     ] = 30,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say what would be deleted, and delete nothing.")
+    ] = False,
     matrix: MatrixOption = None,
     home: HomeOption = None,
     as_json: JsonOption = False,

@@ -18,9 +18,16 @@ if TYPE_CHECKING:
     from flaky_tracker.quarantine.proposals import FaultHistory
 
 CheckArgument = Annotated[str, typer.Argument(metavar="CHECK", help="The check.")]
-EntryLane = Annotated[str | None, typer.Option("--lane", help="Needed if there are several.")]
+EntryLane = Annotated[
+    str | None, typer.Option("--lane", help="The lane, if the check has several.")
+]
 EntrySignature = Annotated[
-    str | None, typer.Option("--signature", metavar="ID", help="Needed if there are several.")
+    str | None,
+    typer.Option(
+        "--signature",
+        metavar="ID",
+        help="The fault's id in `nightowl status`, if the check has several.",
+    ),
 ]
 
 
@@ -113,12 +120,16 @@ def propose(
 
 def add(
     check: CheckArgument,
-    reason: Annotated[str, typer.Option("--reason", help="Why; link the fault's ticket.")],
+    reason: Annotated[
+        str, typer.Option("--reason", help="Why it is quarantined. Link the fault's ticket here.")
+    ],
     lane: EntryLane = None,
     signature: EntrySignature = None,
     days: Annotated[
         int | None,
-        typer.Option("--days", min=0, max=3650, help="Until it expires.", show_default="30"),
+        typer.Option(
+            "--days", min=0, max=3650, help="How many days the entry lasts.", show_default="30"
+        ),
     ] = None,
     branch: BranchOption = None,
     as_json: JsonOption = False,

@@ -32,7 +32,7 @@ def recorder(
     home: Annotated[Path | None, typer.Option("--home", hidden=True)] = None,
     matrix: Annotated[Path | None, typer.Option("--matrix", hidden=True)] = None,
 ) -> None:
-    """Print or write the one-file pytest plugin that lets any suite record attempts.
+    """Write a one-file pytest plugin that records any suite's results for `nightowl import`.
 
     Example: nightowl recorder --out tests/
     """

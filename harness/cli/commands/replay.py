@@ -27,7 +27,8 @@ def replay(
         Path, typer.Argument(metavar="TRACE", help="An attempt's trace.json, or a shrunk one.")
     ],
     attempts: Annotated[
-        int, typer.Option("-n", "--attempts", metavar="N", min=1, help="Attempts.")
+        int,
+        typer.Option("-n", "--attempts", metavar="N", min=1, help="How many times to replay it."),
     ] = 1,
     url: hunt.UrlOption = None,
     server_args: hunt.ServerArgsOption = "",
@@ -39,7 +40,7 @@ def replay(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Play a trace again, with its order and overlap, and say whether a fault shows."""
+    """Send a failure's saved requests (its trace) again, and say whether it fails again."""
     from harness.cli.hunt_view import hunt_and_conclude
 
     call = ReplayCall(

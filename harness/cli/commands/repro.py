@@ -37,21 +37,33 @@ def repro(
     target: TargetArgument = None,
     attempts: Annotated[
         int | None,
-        typer.Option("-n", "--attempts", metavar="N", min=1, help="Attempts.", show_default="10"),
+        typer.Option(
+            "-n",
+            "--attempts",
+            metavar="N",
+            min=1,
+            help="How many attempts to make.",
+            show_default="10",
+        ),
     ] = None,
     until_failure: Annotated[
-        bool, typer.Option("--until-failure", help="Stop at the first failure.")
+        bool,
+        typer.Option("--until-failure", help="Stop at the first failure, or after 1,000 attempts."),
     ] = False,
     precision: Annotated[
         float | None,
-        typer.Option(help="Stop once the rate is known to within this, such as 0.05."),
+        typer.Option(
+            help="Stop once the rate's 95% interval reaches no further than this each way. 0.05 "
+            "takes at most 381 attempts."
+        ),
     ] = None,
     max_time: MaxTimeOption = None,
     attempt: Annotated[
         str | None,
         typer.Option(
             metavar="ID",
-            help="Replay a recorded attempt's configuration.",
+            help="Run a recorded attempt's configuration again, and list what differs on this "
+            "host.",
             show_default="with no target, the latest failure",
         ),
     ] = None,
@@ -71,7 +83,10 @@ def repro(
     as_json: JsonOption = False,
     metric: MetricOption = None,
 ) -> None:
-    """Run a check or a command again and again, and give its failure rate."""
+    """Measure how often a check or a command fails, by running it again and again.
+
+    It stops at the first of -n, --until-failure, --precision and --max-time.
+    """
     from harness.cli.hunt_view import hunt_and_conclude
 
     call = ReproCall(

@@ -42,14 +42,19 @@ def run(
     verify_commit: Annotated[
         bool,
         typer.Option(
-            "--verify-commit", help="Run only on a build of --commit: yours, or the makers' wheel."
+            "--verify-commit",
+            help="Run only if the engine really is a build of --commit. Without an engine of "
+            "your own, vLLM's wheel of that commit is installed.",
         ),
     ] = False,
     branch: Annotated[
         str | None, typer.Option(help="The branch to record.", show_default="the CI job's")
     ] = None,
     run_id: Annotated[
-        str | None, typer.Option(metavar="ID", help="An id that one night's lanes share.")
+        str | None,
+        typer.Option(
+            metavar="ID", help="An id for this run. Give all lanes of one night the same one."
+        ),
     ] = None,
     nightly: Annotated[
         bool, typer.Option("--nightly", help="Record it as the nightly, and write the report.")
@@ -57,7 +62,7 @@ def run(
     hunt: Annotated[
         bool | None,
         typer.Option(
-            help="Confirm and bisect each new failure.",
+            help="Confirm, shrink and bisect each new failure.",
             show_default="with --nightly, if the matrix has `hunt:`",
         ),
     ] = None,
@@ -66,7 +71,7 @@ def run(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Run this lane's checks, record every attempt, and give the verdict."""
+    """Run the matrix's checks for this host, record every attempt, and give the verdict."""
     from harness.cli.verdicts import announce
     from harness.fleet.runs import run_checks
 

@@ -36,7 +36,8 @@ def shrink(
         typer.Option(
             "--switch",
             metavar="SETTING",
-            help="What may raise the rate: NAME=VALUE, a server's arguments, or both. Repeatable.",
+            help="A setting that may make the failure more frequent: NAME=VALUE words, then any "
+            "options for the server. Repeatable.",
         ),
     ] = None,
     url: hunt.UrlOption = None,
@@ -45,14 +46,17 @@ def shrink(
     max_time: hunt.MaxTimeOption = None,
     workers: hunt.WorkersOption = 1,
     timeout: hunt.TimeoutOption = None,
-    fresh: Annotated[bool, typer.Option("--fresh", help="Do not resume.")] = False,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Start over instead of resuming.")] = False,
     lane: LaneOption = None,
     engine: EngineOption = None,
     matrix: MatrixOption = None,
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Shrink a failure to a short trace that fails nearly always, and write it as a script."""
+    """Cut a failure down to a few requests that nearly always cause it, and write them as a script.
+
+    It starts from the attempt's trace, which is the record of the requests that it sent.
+    """
     from harness.cli.hunt_view import hunt_and_conclude
 
     call = ShrinkCall(

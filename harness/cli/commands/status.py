@@ -22,11 +22,20 @@ def status(
     ] = None,
     lane: Annotated[str | None, typer.Option("--lane", help="Only this lane.")] = None,
     everything: Annotated[
-        bool, typer.Option("--all", help="Print every row, however many there are.")
+        bool,
+        typer.Option(
+            "--all",
+            help="Print everything, and not only the worst 40 rows, 10 verdicts and 10 faults.",
+        ),
     ] = False,
     as_of: Annotated[
         str | None,
-        typer.Option("--as-of", metavar="TIME", help="As things stood then (ISO 8601; UTC)."),
+        typer.Option(
+            "--as-of",
+            metavar="TIME",
+            help="Judge the history as it stood then: ISO 8601, in UTC unless it names a zone. A "
+            "date means the end of that day.",
+        ),
     ] = None,
     branch: BranchOption = None,
     repo: OrderRepoOption = None,

@@ -38,20 +38,30 @@ def traffic(
     ] = None,
     seconds: Annotated[
         float | None,
-        typer.Option(help="Begin new rounds for this long.", show_default="one of each kind"),
+        typer.Option(
+            help="Keep starting new rounds of requests for this long.",
+            show_default="play each round once",
+        ),
     ] = None,
     seed: Annotated[
-        int | None, typer.Option(help="The traffic's seed.", show_default="a new one")
+        int | None,
+        typer.Option(help="The same seed sends the same requests.", show_default="a new one"),
     ] = None,
     server_args: Annotated[
         str, typer.Option(metavar="TEXT", help="More options for the server, such as '-tp 4'.")
     ] = "",
     expect: Annotated[
         list[str] | None,
-        typer.Option(metavar="SIGNATURE", help="A known fault, which fails nothing. Repeatable."),
+        typer.Option(
+            metavar="SIGNATURE",
+            help="A known fault, by its id. It is shown, but does not fail the run. Repeatable.",
+        ),
     ] = None,
     risky: Annotated[
-        bool, typer.Option("--risky", help="Send --url the requests that have killed engines, too.")
+        bool,
+        typer.Option(
+            "--risky", help="With --url, also send the requests that have killed engines."
+        ),
     ] = False,
     name: Annotated[str, typer.Option(help="The check's name in the history.")] = "traffic",
     lane: LaneOption = None,
@@ -62,7 +72,11 @@ def traffic(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Send a server mixed traffic, and judge each answer by rules that need no baseline."""
+    """Send a server many kinds of request at once, and check each answer.
+
+    The answers are held to rules that any correct engine keeps with any model, such as: a stream
+    equals the whole answer. So no reference run is needed.
+    """
     from harness.cli.verdicts import announce
     from harness.run.traffic import run_traffic
 

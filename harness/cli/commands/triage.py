@@ -28,33 +28,61 @@ def triage(
         list[Path] | None,
         typer.Argument(
             metavar="[PATH]...",
-            help="JUnit XML, job logs, or whatever `import` reads; reruns too.",
+            help="The pull request's results, and those of its reruns: JUnit XML, job logs, or "
+            "anything else that `import` reads.",
             show_default="the newest run of a pull request",
         ),
     ] = None,
-    run_id: Annotated[str | None, typer.Option(metavar="ID", help="A run in the home.")] = None,
+    run_id: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ID", help="Judge this recorded run, with its reruns at the same commit."
+        ),
+    ] = None,
     buildkite: Annotated[
         str | None,
-        typer.Option(metavar="ORG/PIPELINE#N", help="A build. Needs $BUILDKITE_API_TOKEN."),
+        typer.Option(
+            metavar="ORG/PIPELINE#N",
+            help="Judge this build's jobs, retries included. Needs $BUILDKITE_API_TOKEN.",
+        ),
     ] = None,
     queues: Annotated[
         list[str] | None,
-        typer.Option("--queue", metavar="QUEUE=LANE", help="An agent queue's lane. Repeatable."),
+        typer.Option(
+            "--queue",
+            metavar="QUEUE=LANE",
+            help="The lane of a Buildkite queue, as for `import`. Repeatable.",
+        ),
     ] = None,
     name: Annotated[
-        str | None, typer.Option(metavar="CHECK", help="Take each PATH as this job's failed log.")
+        str | None,
+        typer.Option(
+            metavar="CHECK", help="Read each PATH as the log of a failed job with this name."
+        ),
     ] = None,
-    lane: Annotated[str | None, typer.Option(help="The lane, where a file names none.")] = None,
+    lane: Annotated[
+        str | None,
+        typer.Option(help="The lane of files that name none, or the one lane of a run to judge."),
+    ] = None,
     base: Annotated[
         str | None,
-        typer.Option(metavar="SHA", help="The merge base.", show_default="git's, or the newest"),
+        typer.Option(
+            metavar="SHA",
+            help="The commit of main that the pull request is based on. With --repo, git places "
+            "it between two nights.",
+            show_default="git's merge base, or else main's newest history",
+        ),
     ] = None,
     markdown: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the answer as Markdown too.")
     ] = None,
     comment: Annotated[
         str | None,
-        typer.Option(metavar="OWNER/REPO#N", help="Keep one comment there. Needs $GITHUB_TOKEN."),
+        typer.Option(
+            metavar="OWNER/REPO#N",
+            help="Keep the answer up to date in one comment on this pull request. None is posted "
+            "while nothing fails. Needs $GITHUB_TOKEN.",
+        ),
     ] = None,
     dry_run: DryRunOption = False,
     branch: BranchOption = None,

@@ -50,10 +50,16 @@ def verify(
     metric: hunt.MetricOption = None,
     good: Annotated[
         str | None,
-        typer.Option(metavar="REV", help="With --metric: a commit at the level to come back to."),
+        typer.Option(
+            metavar="REV",
+            help="With --metric: a healthy commit, whose level the number should return to.",
+        ),
     ] = None,
 ) -> None:
-    """Tell a fix from luck, by running the commits before and after it in turn."""
+    """Tell a fix from luck, by running the commits before and after it in turn.
+
+    It exits 0 for fixed, 1 for not_fixed and 4 for inconclusive.
+    """
     from harness.cli.hunt_view import hunt_and_conclude
 
     call = VerifyCall(
