@@ -3,6 +3,15 @@
     python -m benchmarks.bench_bisect [--scale 0.1] [TABLE ...]
 
 Needs the `bench` extra. In full it takes about half an hour of one core.
+
+The commits lie in a line, with the culprit drawn at random. Nothing is built at the start, builds
+are cached, and a hunt costs its runs plus 10 for each build. Ours is the whole hunt, with both ends
+and the rounds.
+
+git-bayesect runs through its own library, with its default priors and stopping confidence, and
+takes no account of builds. For a given seed it gets the same culprit and earlier attempts. `git
+bisect` trusts both ends, and one run at each commit. The planner was tuned on these scenarios, but
+on other seeds. With several workers, a crash ends ten times sooner than a pass.
 """
 
 import argparse

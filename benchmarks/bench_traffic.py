@@ -2,6 +2,10 @@
 
 Each check gets the server that the shipped matrix gives it, with SmolLM2-135M. A healthy run comes
 first, and what it shows does not count as a catch. With `--results`, an interrupted call resumes.
+
+The seed is 2026, and GSM8K gets 64 tokens an answer. To save time a run stops at its first catch,
+and first tries the rounds in which the healthy engine met the fault's conditions. It takes about
+half an hour.
 """
 
 import argparse

@@ -1,4 +1,8 @@
-"""Made-up faults that break the planner's model: bursts, a drifting load, and two culprits."""
+"""Made-up faults that break the planner's model: bursts, a drifting load, and two culprits.
+
+There are no earlier attempts, but a "recorded" culprit has one failure at the bad commit on record.
+Under a drifting load, the host is busy 30% of the time, in spells of about 50 runs.
+"""
 
 import random
 from dataclasses import dataclass

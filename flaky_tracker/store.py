@@ -1,4 +1,8 @@
-"""The index over a home's bundles. It can always be rebuilt from them."""
+"""The index over a home's bundles. It can always be rebuilt from them.
+
+An unchanged bundle costs a `stat` of its two files. If one grew, its new lines are indexed; if it
+was rewritten, it is read again; if it was removed, it drops out.
+"""
 
 import os
 import sqlite3

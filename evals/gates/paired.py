@@ -4,6 +4,9 @@ Each question has a change: 1 or 0 for this answer, less the share of the refere
 that had it right. Two tests divide the false alarms between them. A bettor stakes on every change
 being a loss, and by Ville's inequality multiplies her money by 1/a with a chance of at most a,
 however often we look: that stops a run early. At the end, a sign test sees the smaller drops.
+
+Questions are judged in an order that the seed fixes, whatever the order of completion. The interval
+is Bonett and Price's, for paired rates.
 """
 
 import hashlib

@@ -1,4 +1,18 @@
-"""From a seed to rounds of traffic. Each round is a trace, and aims at one kind of fault."""
+"""From a seed to rounds of traffic. Each round is a trace, and aims at one kind of fault.
+
+After each option has been asked for once, these are played, and each is judged before the next:
+
+- greedy: penalties, biases and bans, where a wrong pick is plain to see;
+- a crowd: more than the cache holds, for preemption, eviction, split prefills and hang-ups in the
+  queue;
+- seeds: seeded requests beside all others;
+- prefixes: blocks that are shared wholly, partly and almost, and lengths on and beside a boundary;
+- hang-ups: clients that leave at each stage, and those who take their place;
+- two or three: small batches, and a plain request in the slot of one with options;
+- the context's end: one answer that fills the context, beside short ones;
+- the last pairs: whatever two options have not yet met in one request;
+- seeds under pressure: seeded prefills that are split or preempted.
+"""
 
 import math
 from collections.abc import Collection, Iterator

@@ -1,4 +1,29 @@
-"""Which of a log's findings is the cause. docs/diagnosis.md gives the order in words."""
+"""Which of a log's findings is the cause.
+
+The first of these wins:
+
+- The earliest line that names a specific fault. A crash on the way out yields to what had already
+  killed the engine.
+- A vague fault that others also bring about: a time-out, an NCCL error, a failed cuBLAS call, low
+  accuracy. It yields to an earlier exception that killed the engine, and low accuracy yields to any
+  death of the engine.
+- The exception that killed the engine, or else the last one. One that was raised `from` another, or
+  in cleaning up after it, yields to that one.
+- An exception outside its traceback, or the first of the last run of error lines.
+- A wrapper, which only says that something else failed, such as `EngineDeadError`.
+
+These are no failures: INFO and WARNING lines, test names, source code in tracebacks, quoted
+settings, errors followed by a retry, start-up errors of an engine that went on to serve, errors
+within a pytest session that passed, and the noise of a clean shutdown. An illegal memory access
+counts even as a warning, and no later success excuses a crash.
+
+An infra kind takes an attempt out of the failure rates, so all of these must hold for it:
+
+- The program stopped there. It did not go on with its work, and no test merely compared the words.
+- It explains every other fault in the log. A later exception or assertion outranks it.
+- It explains the end that a run saw. A taken port or a full disk explains no death by a signal, and
+  a hang only if it was raised. A hardware fault that is reported as an error explains any end.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Find the few lines worth reading, in one pass of a multi-pattern matcher."""
+"""Find the few lines worth reading, in one pass of the multi-pattern matcher Hyperscan."""
 
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence

@@ -1,4 +1,10 @@
-"""A stable id for a fault: what is left of its title once the accidents of one run are gone."""
+"""A stable id for a fault: what is left of its title once the accidents of one run are gone.
+
+A crash on the host is also signed by the crashing thread's innermost Python frame outside torch and
+the standard library. A stock message, or an assertion that shows only values, is signed by its line
+of source. A GPU fault is never signed by a frame, since it surfaces at the next synchronisation,
+but by the kernel that a core dump or compute-sanitizer names.
+"""
 
 import hashlib
 import re

@@ -1,4 +1,15 @@
-"""Read pytest's or unittest's console output, also from inside a CI job's log."""
+"""Read pytest's or unittest's console output, also from inside a CI job's log.
+
+Colour codes and the prefixes of Buildkite, GitHub and a browser's copy are removed. Each test has
+the time of its line, if the CI stamps them. A rerun failure has only what `-s` printed.
+
+- A test without a result is `failed` if the log ends in its crash, and `missing` otherwise.
+- Each session is checked against its own summary line, with a warning where the counts differ.
+- A crash between tests, pytest's internal error, or a failure that is only counted fails the check
+  `the test run`.
+- A failed subtest fails its test, even where pytest prints PASSED. PyTorch's `PASSED [0.04s]` is
+  read, and unittest's failed `setUpClass` is a check of that name.
+"""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,11 @@
-"""What every reader yields, and how it becomes an attempt with a stable id."""
+"""What every reader yields, and how it becomes an attempt with a stable id.
+
+A bundle's attempt, a recording's, a Buildkite job and a row with an `id` keep that id, across all
+files. Any other id is a hash of check, lane, commit, outcome, time, host, message and `--run-id`,
+and of its occurrence among equal ones in the file. Without a time, the hash also covers all results
+of its suite, or the whole text of its pytest session. A file's path, name, modification time and
+order of rows play no part.
+"""
 
 import hashlib
 import re

@@ -1,4 +1,14 @@
-"""Read JUnit XML: one execution per case, and one more per rerun."""
+"""Read JUnit XML: one execution per case, and one more per rerun.
+
+- `<failure>` and `<error>` are `failed`, as is a `status` or `result` that says so. A test that
+  fails and then errs in teardown is one attempt.
+- Surefire's `flakyFailure`, `rerunFailure` and their `Error` forms each add a failed attempt.
+- pytest-rerunfailures writes a failed execution as a repeated case that looks like a pass. Those
+  are read as failures, unless every test repeats equally and the suite's `tests` count includes the
+  repeats.
+- A failure in a nameless case or outside any case, or one that a suite only counts, is a failed
+  attempt under the suite's name.
+"""
 
 import math
 from collections import Counter

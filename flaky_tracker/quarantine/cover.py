@@ -1,4 +1,10 @@
-"""Whether a quarantine entry covers a failed attempt."""
+"""Whether a quarantine entry covers a failed attempt.
+
+A fault's rate has risen when some latest stretch of attempts is 1,000 times likelier under an
+unknown rate than under the accepted one. That is read from the check's last 1,000 attempts on the
+lane that count toward states, since its latest fall. A pull request or another branch is also held
+to its own attempts, and to no other's.
+"""
 
 import math
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""Entries that the history suggests adding, and those that it no longer needs."""
+"""Entries that the history suggests adding, and those that it no longer needs.
+
+A fault is taken to be gone when the attempts since its last sighting would have shown it 95 times
+in 100: at the accepted rate or the low end of the measured interval, whichever is lower.
+"""
 
 import math
 from dataclasses import dataclass

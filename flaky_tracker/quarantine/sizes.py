@@ -1,4 +1,9 @@
-"""How large a failure is. A near miss and a collapse share a signature, but not an entry."""
+"""How large a failure is. A near miss and a collapse share a signature, but not an entry.
+
+`add` and `propose` write the worst of the last 10 failures as the entry's bounds, widened by a
+tenth or by two standard errors; `mismatched_percent` is widened up to tenfold. For an entry without
+bounds, the failures up to 30 days before it expires stand in, or else the first one.
+"""
 
 import math
 import re

@@ -1,6 +1,14 @@
 """Find where a failure rate changed, in a sequence of passes and failures.
 
 A cut is made where the Bayes factor for two stretches, each with one rate, over one is large.
+
+A stretch is cut in two, or in three for a spell of failures that came and went, and the parts are
+then searched in turn. `likelihoods` has the model of one stretch.
+
+Repeats at one commit, without a pause of six hours, are one night, and may be alike. So a change
+must also hold among whole nights, whose counts are beta-binomial, and a change within a night must
+show in that night alone. The search is repeated for each signature of a check that has several,
+with the factors multiplied by their number.
 """
 
 import math

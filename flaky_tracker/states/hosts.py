@@ -1,4 +1,10 @@
-"""Hosts and devices, and those among them that do worse than their peers."""
+"""Hosts and devices, and those among them that do worse than their peers.
+
+Each is compared with its lane's peers on the same checks, within the same stretch of each check's
+history, for failures and for `infra` separately. It is a suspect when Chernoff's bound on its
+excess is below FALSE_FLAG_CHANCE divided by the lane's number of machines. A device of a suspect
+host is named only if it is worse than that host's other devices.
+"""
 
 import math
 from collections import defaultdict

@@ -1,4 +1,9 @@
-"""Failures that began together, at one commit or on one host, whatever their checks."""
+"""Failures that began together, at one commit or on one host, whatever their checks.
+
+A host explains an incident if its share of that night's attempts would bring all those failures to
+it with a chance below COINCIDENCE. Checks in the state `new` must be more than start to fail in an
+ordinary night, by the same measure.
+"""
 
 import math
 import shlex

@@ -1,6 +1,14 @@
 """Keep the present at the end of a check's history, when the order of commits would bury it.
 
 Every array here is of one check on one lane, in order of time.
+
+A check that goes back to an older commit, as after a rollback or by a wrong clock, is ordered by
+time there if it stays two nights or its newest attempt fails. A repro sorts with its commit, unless
+it fails three times where all had passed.
+
+Two kinds of attempt could hide a failure, and are left out of states: a repro, after a failure, at
+a commit that neither git nor another run can place; and passes that a wrong clock has dated in the
+future.
 """
 
 from dataclasses import dataclass

@@ -1,4 +1,10 @@
-"""Each fault across checks, lanes and hosts, and whether it belongs to some lanes only."""
+"""Each fault across checks, lanes and hosts, and whether it belongs to some lanes only.
+
+A signature is specific to the lanes that it was seen on when Fisher's exact test against the other
+lanes, times the number of ways to pick those lanes, gives at most SPECIFIC_CHANCE. With three lanes
+or more, half of that chance goes to claims about one lane, and larger groups share the rest. Only
+the same checks are compared, and only over the commits that had the fault.
+"""
 
 import math
 from collections import Counter, defaultdict

@@ -1,4 +1,14 @@
-"""What `load`, `logprobs` and `sleep_wake` ask of any engine, with no baseline to go by."""
+"""What `load`, `logprobs` and `sleep_wake` ask of any engine, with no baseline to go by.
+
+- Any scoring fails if a log-probability is positive or not a number, all of a text's are 0, or
+  tokens are missing.
+- Decode equals prefill: two prompts are continued greedily, and the same tokens are then scored as
+  a prompt. It fails if the text is one character over and over, a token was not the likeliest, or a
+  continuation's log-probabilities differ by more than `decode_tolerance` on average.
+- Full context, for `logprobs`: the fixed texts are repeated until they fill the context. It fails
+  if some 64 tokens are less likely there than alone, by over 1 nat each and over half their own
+  level.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,8 +24,8 @@ from harness.engine.vllm_dialect import VLLM
 
 DecodeTolerance = Annotated[float | None, Field(gt=0, allow_inf_nan=False)]
 
-# The mean change of a token's log-probability between decode and prefill; docs/gates.md has the
-# measured figures. The second leaves room for experts and quantized activations on a GPU.
+# The mean change of a token's log-probability between decode and prefill; see docs/measurements.md.
+# The second leaves room for experts and quantized activations on a GPU.
 _FLOAT32_TOLERANCE = 0.005
 _ROUNDED_TOLERANCE = 0.2
 _TIE = 0.001  # both values come from one row of logits

@@ -1,4 +1,13 @@
-"""A running server: ready or not, alive or not, and how to stop it."""
+"""A running server: ready or not, alive or not, and how to stop it.
+
+It is dead when any of these holds:
+
+- it has exited, with any status, or /health answers anything but 200;
+- a process titled `VLLM::…` has ended, or any process of its tree has crashed; a fork that has only
+  inherited such a title may end;
+- in a server without such titles, one of its first processes has ended, and it then answers nothing
+  for 15 s.
+"""
 
 import time
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,9 @@
-"""The last step: wait to the deadline, merge what came with the history, and report."""
+"""The last step: wait to the deadline, merge what came with the history, and report.
+
+The report depends on the plan alone, and not on the lanes, because a job without an agent stays
+queued for up to 30 days on Buildkite, and for a day or two on GitHub. On Buildkite it retries
+itself every 200 minutes of waiting, since some plans end a job after four hours.
+"""
 
 import os
 import time

@@ -1,4 +1,8 @@
-"""Split a lane's jobs into shards that take about equally long."""
+"""Split a lane's jobs into shards that take about equally long.
+
+A check is taken to last the median of its last nine passes on that lane. Checks that share a server
+stay together. The split is made once, in the plan, so all agents agree on it.
+"""
 
 import heapq
 from collections.abc import Mapping, Sequence

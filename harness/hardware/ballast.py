@@ -1,4 +1,9 @@
-"""Memory ballast: prove that memory is free by taking it, or make a large card act as small."""
+"""Memory ballast: prove that memory is free by taking it, or make a large card act as small.
+
+In host memory, a budget stands for the device's size, and what the engine's process tree holds
+(anonymous, shared and swapped memory) counts against it. The ballast refuses to come within 512 MiB
+of what the host or its cgroup has available, and then nothing counts as verified.
+"""
 
 import math
 import time

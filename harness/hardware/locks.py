@@ -6,6 +6,11 @@ nothing stale. The folder holds:
     device-ID   locked while the device is leased
     wait-TIME   a ticket: locked while its owner waits, and saying what it waits for
     turn        locked for the moment in which someone looks at the others
+
+A lease takes all of its devices at once, or none. Waiters are served in order, so one that needs
+two devices is not starved; a suspended waiter is passed over after 10 s. A GPU's ID is its UUID
+(NVIDIA) or PCI address (AMD), whatever number a run sees it under. The process that guards an
+engine holds its locks too.
 """
 
 import os

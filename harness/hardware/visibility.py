@@ -1,4 +1,15 @@
-"""The *_VISIBLE_DEVICES variables: obeying the user's, and writing the engine's."""
+"""The *_VISIBLE_DEVICES variables: obeying the user's, and writing the engine's.
+
+An entry is a number or the beginning of a UUID. The list ends at the first entry that names no GPU,
+and an empty one hides all.
+
+NVIDIA obeys CUDA_VISIBLE_DEVICES. The engine gets that with CUDA_DEVICE_ORDER=PCI_BUS_ID, and gets
+UUIDs on a host with MIG slices.
+
+AMD obeys ROCR_VISIBLE_DEVICES; then, counting within what that leaves, HIP_VISIBLE_DEVICES or else
+CUDA_VISIBLE_DEVICES. The engine gets the last two equal, as vLLM requires. HIP's numbers follow the
+driver's topology nodes.
+"""
 
 from collections.abc import Mapping, Sequence
 

@@ -1,4 +1,14 @@
-"""The switches that people try on a fault, by vendor, and the user's own."""
+"""The switches that people try on a fault, by vendor, and the user's own.
+
+The built-in ladder:
+
+- nvidia: `core-dump` (CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1, without memory contents) names the
+  kernel, and `launch-blocking` serialises launches. If an illegal memory access still has no
+  kernel's name, one last run is made under `compute-sanitizer`, if that is on PATH.
+- amd: `serialize-kernels`. Both ways to serialise also put vLLM into eager mode.
+- vLLM: `eager`, `no-async-scheduling`, `no-prefix-caching`, and `no-chunked-prefill`, which turns
+  off prefix caching too. On several devices, `no-custom-all-reduce`.
+"""
 
 import re
 import shlex

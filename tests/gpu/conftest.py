@@ -1,4 +1,11 @@
-"""Every test here runs on a real card under `make test-gpu`, and is rehearsed on stand-ins."""
+"""Every test here runs on a real card under `make test-gpu`, and is rehearsed on stand-ins.
+
+That needs an NVIDIA card, `nvcc` and a torch (TORCH_PYTHON, by default python3), but no network and
+no vLLM. It probes, leases, holds ballast and caps memory. It then repeats, diagnoses, bisects,
+verifies and isolates the illegal access that gather_rows.cu makes in one run of five: about 200
+runs, limited to 400 s. The tools' answers are kept in samples/. Without a card it compiles the
+kernel and skips the rest; `make test-full` does the rehearsal.
+"""
 
 import os
 import re

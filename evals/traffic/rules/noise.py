@@ -1,4 +1,12 @@
-"""Measure how exactly an engine computes, in ways that a fault in it cannot loosen much."""
+"""Measure how exactly an engine computes, in ways that a fault in it cannot loosen much.
+
+The noise is the step between two logits, and how far scorings of one text differ. Decode can at
+most double it, so a fault in decode does not excuse itself. The tolerance is five times the noise,
+and at least 0.001. A server that cannot score a prompt gets 1.
+
+Where two answers part, the request is asked again with a bias of the tolerance toward the other
+token. If that changes the pick, it was a near tie, and no violation.
+"""
 
 import statistics
 from dataclasses import replace

@@ -6,6 +6,19 @@ while (belief := planner.assess(counts, unjudgeable)).conclusion is None:
     if commit is None or the budget is spent:
         return belief.credible_range()
     build and run the commit; update counts, built, build_cost or unjudgeable
+
+The planner keeps a probability for each commit, and one for "nothing changed". A commit has the
+fault if the culprit is that commit or one of its ancestors, so merges need no special case. The
+rates before and after are unknown, and are summed over the grid in `rates`. Earlier attempts count
+like the hunt's own.
+
+The next run goes to the commit with the most expected information for its cost (`selection`). A
+commit that is not yet built is charged its build, spread over the runs that it will serve, and more
+if it is near one that did not build. With several workers, the planner samples how the pending runs
+may turn out, and picks the run that adds most to them.
+
+Once a commit is likelier than not, it must beat each of its parents in `rounds`. `conclusion` says
+when to stop. An inconclusive hunt gives the shortest stretch that holds 95% of the suspicion.
 """
 
 import math

@@ -1,4 +1,10 @@
-"""Which switches make a fault vanish or fall, against a baseline with no switch set."""
+"""Which switches make a fault vanish or fall, against a baseline with no switch set.
+
+The baseline runs alone until the fault shows, and then takes turns with the switches that are still
+undecided. The test asks only in which arm each failure fell, so the unknown rate drops out. A
+switch is credited at odds of 20 times the number of switches to 1: as `vanished` if nothing failed
+under it, and else as `fell`.
+"""
 
 import math
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,16 @@
-"""Whether the runs that a verdict leaves out could change it."""
+"""Whether the runs that a verdict leaves out could change it.
+
+A verdict clears one side: the commit after a fix, a culprit's parent, or a switch. Runs there that
+were not judged, or failed in another way, may be the fault in disguise.
+
+- If they are commoner there than on the failing side (Fisher's test, at 1%), or have a new cause
+  and are half of the runs, the hunt is inconclusive.
+- If they have a cause that the failing side never showed, they count as failures, and the rate must
+  still be lower, at 1%. Until it is, the hunt runs on.
+- If they strike both sides alike, they are counted in the answer, and change nothing.
+
+`no_change` and `fixed` are also withheld when unjudged runs cluster at the other end.
+"""
 
 from collections import Counter
 from dataclasses import dataclass, field

@@ -4,6 +4,10 @@ planner = LevelPlanner(graph, weights)
 while (belief := planner.weigh(readings, unjudgeable)).conclusion is None:
     commit = belief.next_commit(built, build_cost)
     build and run the commit, and append its reading
+
+The runs are fitted together by `level_fit`. The next run goes where the candidates disagree most,
+for its cost. A commit is blamed once it has CONFIDENCE, and it and its parent have shown the step
+while taking turns.
 """
 
 from collections.abc import Collection, Mapping, Sequence

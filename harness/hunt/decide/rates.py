@@ -1,7 +1,7 @@
 """What failure rates are expected before any run.
 
 The shapes were chosen by simulation, for a low cost while every one of the benchmark's seven
-scenarios stays right at least 95% of the time. See docs/hunt-statistics.md.
+scenarios stays right at least 95% of the time. See docs/measurements.md.
 """
 
 import numpy as np

@@ -1,4 +1,9 @@
-"""How much a number of attempts can say about a failure rate."""
+"""How much a number of attempts can say about a failure rate.
+
+With no failure in n attempts, rates from 1 - 0.05^(1/n) up are ruled out, at 95%. That bound is
+exact and one-sided, so it is a little below the top of the two-sided Wilson interval. A precision
+is half the width of the Wilson interval.
+"""
 
 import math
 from bisect import bisect_left

@@ -2,6 +2,9 @@
 
 Failures come in bursts and follow the host's load, so runs made at different times prove nothing.
 Within a round, only chance decides which commit a burst hits, whatever the host is doing.
+
+A round is three runs: one of the suspect, and two of its parent. Only the place of a round's
+failures is weighed, so the rate at that time drops out.
 """
 
 import math

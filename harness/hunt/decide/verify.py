@@ -1,4 +1,9 @@
-"""The sequential rule that tells a fix from luck."""
+"""The sequential rule that tells a fix from luck.
+
+It interleaves 3 runs before the change with 7 after it, starting before. If the fault's signature
+is not yet known, the commit before is run until it shows. The hunt gives up when the fault has not
+shown in half of that commit's share of the budget.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
