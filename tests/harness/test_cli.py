@@ -25,11 +25,15 @@ def test_every_command_keeps_the_contract_and_has_an_example():
 def test_help_lists_every_command_without_importing_their_libraries():
     script = (
         "import atexit, sys; sys.argv = ['nightowl', '--help']\n"
-        "atexit.register(lambda: print(*sys.modules))\n"
+        "atexit.register(lambda: print(*sys.modules, file=sys.stderr))\n"
         "from harness.cli.main import main; main()"
     )
-    words = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
-    assert {name.split()[0] for name, _ in commands()} <= words
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    assert {name.split()[0] for name, _ in commands()} <= set(done.stdout.split())
+    words = set(done.stderr.split())
+    assert "typer" in words
     assert not {"numpy", "pandas", "scipy", "sqlalchemy", "_pytest", "requests", "jinja2"} & words
     assert not {"rich.console", "pydantic"} & words
 
