@@ -15,9 +15,11 @@ _BACKTICKS = re.compile(r"`+")
 # These reorder the text around them, so that a name could pose as another.
 _REORDERING = re.compile("[\u202a-\u202e\u2066-\u2069]")
 
+PageFolder = Literal["checks", "signatures", "hunts", "logs", "hosts", "failures"]
+
 
 @lru_cache(maxsize=2**16)
-def page_path(folder: Literal["checks", "signatures", "hunts", "logs"], name: str) -> str:
+def page_path(folder: PageFolder, name: str) -> str:
     """A stable path that any file system takes, and that no other name shares."""
     slug = re.sub(r"[^a-z0-9]+", "-", name.lower())[-60:].strip("-")
     digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:10]

@@ -9,7 +9,7 @@ from itertools import chain
 
 import numpy as np
 
-from flaky_tracker.index.packing import FAILED
+from flaky_tracker.index.packing import FAILED, INFRA
 from flaky_tracker.markup import figure
 from flaky_tracker.records import Attempt
 from flaky_tracker.report.charts import Chart
@@ -55,6 +55,12 @@ class CheckPage:
     earlier: list[Attempt]  # newest first
     flips: list[Departures[StoredFlip]]
     divergences: list[Departures[StoredDivergence]]
+
+    @property
+    def failures(self) -> list[Attempt]:
+        """Each lane's latest attempts that failed or ended in infra, newest first."""
+        listed = (a for a in (*self.latest, *self.earlier) if a.outcome in ("failed", "infra"))
+        return sorted(listed, key=_age)
 
 
 def check_pages(
@@ -141,6 +147,7 @@ def _listed(findings: Findings, row: Row, cell: Cell) -> list[int]:
     """The keys of the attempts to list."""
     columns = findings.history.columns
     keys = columns.key[cell.start : cell.end]
-    failures = keys[np.flatnonzero(columns.outcome[cell.start : cell.end] == FAILED)]
+    outcomes = columns.outcome[cell.start : cell.end]
+    failures = keys[np.flatnonzero((outcomes == FAILED) | (outcomes == INFRA))]
     chosen = [*keys[-LISTED_ATTEMPTS:].tolist(), *failures[-LISTED_ATTEMPTS:].tolist()]
     return list(dict.fromkeys([row.latest.key, *chosen]))

@@ -22,6 +22,7 @@ class Square:
     row: Row | None  # None if it was due, and has never reported
     strip: Markup
     labels: list[str]  # its state, and whatever keeps that from being the whole truth
+    is_silent: bool = False  # it was due tonight and did not report, which its last mark shows
 
 
 class StateGrid:
@@ -30,14 +31,14 @@ class StateGrid:
         weak = {(findings.renames.current(a.check), a.lane) for a in findings.tonight if caveats(a)}
         outcomes = findings.history.columns.outcome
         self.squares: dict[Slot, Square] = {
-            slot: Square(None, strip(bytes([MISSING])), ["missing"]) for slot in silent
+            slot: Square(None, strip(bytes([MISSING])), ["missing"], True) for slot in silent
         }
         for row in findings.survey.rows:
             slot, cell = (row.check, row.lane), findings.cells[row.check, row.lane]
             codes = outcomes[max(cell.start, cell.end - STRIP_ATTEMPTS) : cell.end].tobytes()
             codes += bytes([MISSING] if slot in silent else [])
             labels = _labels(row, silent=slot in silent) + (["caveat"] if slot in weak else [])
-            self.squares[slot] = Square(row, strip(codes), labels)
+            self.squares[slot] = Square(row, strip(codes), labels, slot in silent)
         self.lanes = sorted({lane for _, lane in self.squares})
         worst: dict[str, int] = {}
         for (check, _), square in self.squares.items():

@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from flaky_tracker.culprit_text import led_by
 from flaky_tracker.drafts import Draft
-from flaky_tracker.index.packing import FAILED, INFRA
 from flaky_tracker.quarantine.cover import Excuse, judge_entry, recent_attempts, sightings
 from flaky_tracker.records import Attempt, Diagnosis
 from flaky_tracker.report.draft import signature_draft
+from flaky_tracker.report.failures import troubled_newest_first
 from flaky_tracker.report.faults import FaultSummary
 from flaky_tracker.report.findings import Findings
 from flaky_tracker.states.results import Signature
@@ -40,8 +38,7 @@ class SignaturePages:
     def __init__(self, findings: Findings, store: Store) -> None:
         self._findings, self._store = findings, store
         columns = findings.history.columns
-        seen = np.flatnonzero(np.isin(columns.outcome, (FAILED, INFRA)))
-        seen = seen[np.argsort(-columns.started_at[seen], kind="stable")]
+        seen = troubled_newest_first(findings.history)
         self._keys: dict[str, list[int]] = {}
         for code, key in zip(columns.fault[seen].tolist(), columns.key[seen].tolist(), strict=True):
             if fault := columns.words.fault[code]:

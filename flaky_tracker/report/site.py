@@ -17,12 +17,15 @@ from flaky_tracker.culprit_text import led_by
 from flaky_tracker.hunts import Hunt
 from flaky_tracker.report.caveats import caveats
 from flaky_tracker.report.check_page import check_pages, facts
+from flaky_tracker.report.failures import FailureLists
 from flaky_tracker.report.faults import list_faults, next_step
 from flaky_tracker.report.findings import Findings, ReportOptions, gather
-from flaky_tracker.report.hosts import rank_hosts
+from flaky_tracker.report.hosts import HostPages, rank_hosts
 from flaky_tracker.report.hunt_page import hunt_page, hunt_word
 from flaky_tracker.report.logs import Logs
+from flaky_tracker.report.marks import Marks
 from flaky_tracker.report.matrix import StateGrid
+from flaky_tracker.report.names import name_html, shortened
 from flaky_tracker.report.night_page import lane_strips, sort_tonight
 from flaky_tracker.report.publish import publish
 from flaky_tracker.report.signature_page import SignaturePages
@@ -38,7 +41,11 @@ from nightowl_base.wording import listed, short
 MOST_CHECK_PAGES = 20_000
 MOST_SIGNATURE_PAGES = 2000
 MOST_HUNT_PAGES = 500
-_ASSETS = ("nightowl.css", "nightowl.js")
+# Each is published as one file, made of these.
+_ASSETS = {
+    "nightowl.css": ("nightowl.css", "evidence.css"),
+    "nightowl.js": ("nightowl.js", "matrix.js", "marks.js"),
+}
 
 
 @dataclass(frozen=True)
@@ -84,10 +91,16 @@ class Site:
         self.logs = Logs(store)
         checks = [check for check in self.matrix.checks if check in findings.rows_by_check]
         self._checks = dict.fromkeys(checks[:MOST_CHECK_PAGES])
+        self.marks = Marks(findings, self.matrix)
+        self.failures = FailureLists(findings, list(self._checks))
+        self.host_pages = HostPages(findings, self.hosts)
         signed = [(f.signature.signature, f) for f in self.faults if f.signature]
         self._signatures = dict(signed[:MOST_SIGNATURE_PAGES])
         assets = files(__package__) / "assets"
-        self._assets = {name: (assets / name).read_text("utf-8") for name in _ASSETS}
+        self._assets = {
+            name: "".join((assets / part).read_text("utf-8") for part in parts)
+            for name, parts in _ASSETS.items()
+        }
         self._templates = {root: self._environment(root) for root in ("", "../")}
 
     def check_path(self, check: str) -> str | None:
@@ -96,6 +109,9 @@ class Site:
 
     def signature_path(self, signature: str) -> str | None:
         return text.page_path("signatures", signature) if signature in self._signatures else None
+
+    def host_path(self, host: str) -> str | None:
+        return self.host_pages.path(host)
 
     def hunt_path(self, hunt: Hunt) -> str:
         return text.page_path("hunts", hunt.id)
@@ -142,6 +158,11 @@ class Site:
             yield self._render(text.page_path("signatures", name), "signature", page=page)
         for found in check_pages(self.findings, self.store, self.logs, list(self._checks)):
             yield self._render(text.page_path("checks", found.check), "check", page=found)
+        for host in self.host_pages.pages(self.store):
+            yield self._render(host.path, "host", page=host)
+        for failures in self.failures.pages(self.store):
+            yield self._render(failures.path, "failures", page=failures)
+        yield from self.marks.files(self.store, self.logs, self)
 
     def _render(self, path: str, template: str, **values: Any) -> tuple[str, str]:
         templates = self._templates["../" if "/" in path else ""]
@@ -171,10 +192,12 @@ class Site:
             "figure": text.figure,
             "interval": text.interval,
             "listed": listed,
+            "name": name_html,
             "outcomes": describe_outcomes,
             "percent": intervals.percent,
             "rough_duration": text.rough_duration,
             "short": short,
+            "shortened": shortened,
             "web_url": text.web_url,
         }
         environment.globals |= {

@@ -3,47 +3,25 @@
 from datetime import timedelta
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from flaky_tracker.demo import write_demo
 from flaky_tracker.home import Home
 from flaky_tracker.records import now
-from tests.support.browser import chromium
+from tests.support.browser import serious_flaws
 from tests.support.reports import HOSTILE, nights, reported
 
 pytestmark = pytest.mark.real
 
-AXE_OPTIONS = {"preload": False, "resultTypes": ["violations"]}
 PAGES = (
     *("index", "matrix", "faults", "hunts", "hosts", "checks/gsm8k-qwen3*", "signatures/*"),
-    *("hunts/*bisect*", "hunts/*isolate*", "logs/*engine*"),
+    *("hunts/*bisect*", "hunts/*isolate*", "logs/*engine*", "hosts/*", "failures/*"),
 )
 
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     return write_demo(tmp_path_factory.mktemp("demo"))[0].index.parent
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser):
-    """No test may see a console error, a dialog, or a request for anything but a file."""
-    context = browser.new_context(permissions=["clipboard-read", "clipboard-write"], offline=True)
-    page, trouble = context.new_page(), []
-    page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
-    page.on("request", lambda sent: sent.url.startswith("file:") or trouble.append(sent.url))
-    page.on("pageerror", lambda error: trouble.append(error))
-    page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
-    yield page
-    context.close()
-    assert not trouble
 
 
 def clipboard(page):
@@ -87,14 +65,18 @@ def test_every_page_is_accessible_and_fits(page, demo, width, theme):
     page.emulate_media(color_scheme=theme)
     for pattern in PAGES:
         page.goto(min(demo.glob(f"{pattern}.html")).as_uri())
-        page.evaluate("document.querySelectorAll('details').forEach((d) => { d.open = true; })")
 
-        # Its preloading fetches the style sheet, which a page from disk may not do.
-        violations = Axe().run(page, options=AXE_OPTIONS).response["violations"]
-
-        serious = [v for v in violations if v["impact"] in ("serious", "critical")]
-        assert [(pattern, v["id"], v["nodes"][0]["html"]) for v in serious] == []
+        assert serious_flaws(page) == [], pattern
         assert page.evaluate("document.documentElement.scrollWidth") <= width, pattern
+
+
+@pytest.mark.parametrize("width", [1024, 1280])
+def test_the_demos_matrix_keeps_its_last_lane(page, demo, width):
+    page.set_viewport_size({"width": width, "height": 900})
+
+    page.goto((demo / "matrix.html").as_uri())
+
+    expect(page.locator(".matrix thead th").last).to_be_in_viewport(ratio=0.99)
 
 
 def test_the_theme_is_kept_across_pages(page, demo):

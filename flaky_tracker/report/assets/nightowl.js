@@ -1,5 +1,5 @@
 "use strict";
-// The pages are complete without this. It adds the theme switch, copying, filters and read-outs.
+// The pages are complete without this. It adds the theme switch, copying and read-outs.
 (() => {
   const root = document.documentElement;
   const one = (selector, within = document) => within.querySelector(selector);
@@ -76,70 +76,10 @@
     plot.addEventListener("blur", reset);
   }
 
-  function filterMatrix(form) {
-    const body = one(".matrix tbody");
-    const page = body.rows.length;
-    const calm = ["passing", "fixed"];
-    const collator = new Intl.Collator(undefined, { numeric: true });
-    const rows = [...body.rows, ...one("#rest").content.children].map((element) => ({
-      element,
-      name: element.cells[0].textContent.toLowerCase(),
-      cells: all("td[data-states]", element).map((cell) => cell.dataset),
-    }));
-    const fields = all("[name]", form);
-    let limit = page;
-
-    function apply() {
-      const { q, state, lane, sort } = Object.fromEntries(fields.map((f) => [f.name, f.value]));
-      const words = q.toLowerCase().split(/\s+/);
-      const wanted = (label) => (state === "trouble" ? !calm.includes(label) : !state || label === state);
-      const fits = (cell) => (!lane || cell.label === lane) && cell.states.split(" ").some(wanted);
-      const worst = (row) => Math.max(...row.cells.filter(fits).map((cell) => Number(cell[sort] ?? 0)));
-      const found = rows.filter((row) => words.every((w) => row.name.includes(w)) && row.cells.some(fits));
-      if (sort === "name") found.sort((a, b) => collator.compare(a.name, b.name));
-      else if (sort) {
-        for (const row of found) row.key = worst(row);
-        found.sort((a, b) => b.key - a.key);
-      }
-      const shown = found.slice(0, limit).map((row) => row.element);
-      const column = form.elements.lane.selectedIndex;
-      for (const row of [one(".matrix thead tr"), ...shown]) {
-        [...row.cells].forEach((cell, n) => { cell.hidden = n > 0 && column > 0 && n !== column; });
-      }
-      body.replaceChildren(...shown);
-      const total = `${rows.length.toLocaleString("en")} check${rows.length === 1 ? "" : "s"}`;
-      const matching = found.length < rows.length ? `${found.length.toLocaleString("en")} of ` : "";
-      const cut = found.length > limit ? `, the first ${limit} shown` : "";
-      one("#matches").textContent = found.length ? matching + total + cut : "No check matches.";
-      one("#more").hidden = !cut;
-    }
-
-    const given = new URLSearchParams(location.search);
-    for (const field of fields) {
-      field.value = given.get(field.name) ?? "";
-      if (field.selectedIndex < 0) field.selectedIndex = 0;
-    }
-    form.addEventListener("submit", (event) => event.preventDefault());
-    form.addEventListener("input", () => {
-      const query = `${new URLSearchParams(fields.filter((f) => f.value).map((f) => [f.name, f.value]))}`;
-      ifAllowed(() => history.replaceState(null, "", query ? `?${query}` : location.pathname));
-      limit = page;
-      apply();
-    });
-    one("#more").addEventListener("click", () => { limit += 5 * page; apply(); });
-    document.addEventListener("keydown", (event) => {
-      if (event.key !== "/" || event.target === form.elements.q) return;
-      event.preventDefault();
-      form.elements.q.focus();
-    });
-    apply();
-  }
-
   document.addEventListener("click", (event) => { if (event.target.matches(".copy")) copy(event.target); });
   document.addEventListener("DOMContentLoaded", () => {
     all(".theme").forEach(themeSwitch);
     all("#aged").forEach(warnIfAged);
     all(".plot").forEach(readOut);
-    all(".filters").forEach(filterMatrix);
   });
 })();
