@@ -17,7 +17,7 @@ from nightowl_base.textfile import MIB, sniff_encoding
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("nightowl", "running a Nightowl matrix")
     group.addoption("--nightowl-lane", help="the lane to run as (default: this host's)")
-    group.addoption("--nightowl-home", type=Path, help="where bundles and the index live")
+    group.addoption("--nightowl-home", type=Path, help="the folder that keeps all results and logs")
     group.addoption("--nightowl-engine", help="a Python that has vLLM, or a `vllm` program")
     group.addoption("--nightowl-commit", help="the commit to record")
 

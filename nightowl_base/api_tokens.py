@@ -16,7 +16,9 @@ def bearer_for(url: str, token: str) -> Authoriser:
     """Make a session's `auth` for the API at `url`. Unlike a header, it outranks ~/.netrc."""
     scheme, host, _ = origin = origin_of(url)
     if not host or not (scheme == "https" or (scheme == "http" and _is_loopback(host))):
-        raise InputError("the API's URL must be https://HOST, or the token would travel bare")
+        raise InputError(
+            "the API's URL must be https://HOST, or the token would be sent unencrypted"
+        )
 
     def authorise(request: requests.PreparedRequest) -> requests.PreparedRequest:
         if origin_of(request.url or "") == origin:

@@ -165,5 +165,5 @@ def _absent_labels(batch: Collection[ReportedExecution], labels: Labels) -> set[
 ADVICE = {
     "lane": f'results that name no lane are on "{UNKNOWN_LANE}"; --lane names it',
     "commit": f'results that name no commit are at "{UNKNOWN_COMMIT}"; --commit names it',
-    "started_at": "results without a time have this import's; --run-id tells equal runs apart",
+    "started_at": "results without a time are dated now; use --run-id to tell equal runs apart",
 }

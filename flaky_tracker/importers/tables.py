@@ -91,7 +91,7 @@ def _read(
         raise source.error(cause + (f" (also on line {same})" if same else "") + more, line)
     if overruled:
         source.warn(
-            f"options only fill blanks; rows that keep another lane or commit: {overruled:,}"
+            f"--lane and --commit only fill blank cells; rows that keep their own: {overruled:,}"
         )
 
 

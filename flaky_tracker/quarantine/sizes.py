@@ -86,7 +86,8 @@ def excess(attempt: Attempt, bounds: Bounds) -> str | None:
     for word, sign, limits in (("least", 1, bounds.at_least), ("most", -1, bounds.at_most)):
         for name, limit in limits.items():
             if name not in own:
-                return f"it reports no {name}, where at {word} {limit:g} is known"
+                return f"it reports no {name}, but the known failures have at {word} {limit:g}"
             if sign * own[name] < sign * limit:
-                return f"its {name} is {own[name]:.4g}, where at {word} {limit:g} is known"
+                known = f"the known failures have at {word} {limit:g}"
+                return f"its {name} is {own[name]:.4g}, but {known}"
     return None

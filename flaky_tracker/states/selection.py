@@ -54,7 +54,7 @@ def _parse_time(text: str) -> datetime:
 def _narrow(found: Survey, patterns: list[str], lane: str | None) -> Survey:
     lanes = {row.lane for row in found.rows}
     if lane and lane not in lanes:
-        raise InputError(f'no attempt counts on the lane "{lane}"{suggestion(lane, lanes)}')
+        raise InputError(f'no state is known on a lane "{lane}"{suggestion(lane, lanes)}')
     on_lane, chosen = [row for row in found.rows if lane in (None, row.lane)], set()
     for pattern in patterns:
         glob = pattern.replace("[", "[[]")  # brackets belong to the names of parametrised tests
@@ -65,7 +65,7 @@ def _narrow(found: Survey, patterns: list[str], lane: str | None) -> Survey:
         }
         if not matches:
             hint = suggestion(pattern, {row.check for row in on_lane})
-            raise InputError(f'no attempt counts for the check "{pattern}"{hint}')
+            raise InputError(f'no state is known for a check "{pattern}"{hint}')
         chosen |= matches
     shown = {row.lane for row in on_lane if row.check in chosen}
     return replace(

@@ -76,7 +76,9 @@ def _read(asked: TriageQuestion, scratch: Store, tally: Tally) -> None:
         read_files(asked.paths, labels, asked.name, intake)
         if asked.buildkite:
             if not (build := _BUILD.fullmatch(asked.buildkite.strip())):
-                raise InputError(f'--buildkite "{asked.buildkite}" is no build, as vllm/ci#34315')
+                raise InputError(
+                    f'--buildkite "{asked.buildkite}" should name a build, such as vllm/ci#34315'
+                )
             url = os.environ.get("NIGHTOWL_BUILDKITE_URL") or DEFAULT_URL
             token = os.environ.get(TOKEN_VARIABLE, "").strip()
             api = BuildkiteApi(build[1], token, url, progress=tell)

@@ -58,7 +58,7 @@ class BaseHistory:
             self.base = None
             self.warnings.append(
                 f'nothing ran at the base "{base}", so the newest history is used; '
-                "--repo would place it"
+                "give --repo to use the history as it stood there"
             )
 
     def lanes_of(self, check: str) -> list[str]:

@@ -104,7 +104,9 @@ class _Judge:
     def _of_case(self, check: str, case: Attempt) -> TriageRow:
         found = self.row(self._history.renames.current(case.check), case.lane)
         assert found is not None  # it failed
-        return replace(found, check=check, evidence=f"This is the verdict of {found.check}.")
+        return replace(
+            found, check=check, evidence=f"It takes the verdict of its case {found.check}."
+        )
 
     def _of_fault(self, check: str, failures: list[Attempt], attempts: list[Attempt]) -> TriageRow:
         history, last = self._history, failures[-1]
@@ -118,7 +120,7 @@ class _Judge:
             ruling, advice = "new", f"But {unlike}."
         elif not main.rate.failures and history.seen(window.following, fault).any():
             ruling, reruns = "unsure", 1
-            advice = "Main's next attempt failed with it; run it once at the base, or rebase."
+            advice = "Main failed with it just after the base; run it once at the base, or rebase."
         elif ruling == "unsure":
             reruns, can_pass = reruns_to_settle(main, own, symptom=fault.symptom)
             advice = _rerun_advice(reruns, can_pass=can_pass)

@@ -132,7 +132,7 @@ class Execution:
         if cap is None or lease is None:
             return request
         if not cap.applies(job.vendor, lease):
-            cause = "the device is no larger, or on cpu there is no host_memory_gib"
+            cause = "the device is no larger than the cap, or this cpu check lacks host_memory_gib"
             context.evidence.notes.append(f"memory_cap_gib was not applied: {cause}.")
             return request
         context.evidence.notes.append(cap.note())

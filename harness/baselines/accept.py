@@ -52,14 +52,16 @@ def _usable(attempt: Attempt, measurement: Measurement | None, allow_failed: boo
     if attempt.outcome == "failed" and attempt.kind != "accuracy":
         raise InputError(f"{refused}: the engine failed ({attempt.message})")
     if measurement is None:
-        raise InputError(f"{refused}: it has no measurement to pin ({attempt.message})")
+        raise InputError(f"{refused}: it measured nothing ({attempt.message})")
     if attempt.outcome == "failed" and not allow_failed:
         raise InputError(
             f"{refused}: it failed ({attempt.message}). If that is intended, add --allow-failed"
         )
     engine = attempt.engine
     if measurement.speeds and engine and not engine.is_remote and not engine.fresh:
-        raise InputError(f"{refused}: it shared its engine, so it is no sample of a start")
+        raise InputError(
+            f"{refused}: it shared its engine, and a speed must come from a fresh start"
+        )
     return measurement
 
 

@@ -111,8 +111,8 @@ def judge_paired(
             evidence.not_verified(step, "it has too few right answers for any drop to show")
         if tests[score].interval()[1] < 0:
             evidence.notes.append(
-                f"The interval of {score} lies below the baseline, but a healthy run's does so up "
-                "to 1 time in 40, which is too often to fail on. Run it again."
+                f"The interval of {score} lies below the baseline, but that also happens in up to "
+                "1 of 40 healthy runs, so it does not fail the check. Run it again."
             )
     return details[first_score]
 

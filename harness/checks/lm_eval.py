@@ -109,7 +109,9 @@ class LmEvalCheck(ConfigCheck):
                 f", {judge_paired(context, gate.reference, grades, tests)}"
             )
         for score in [s for s in scores if s not in grades and gate.reference]:
-            context.evidence.not_verified(f"baseline of {score}", "it is not right or wrong")
+            context.evidence.not_verified(
+                f"baseline of {score}", "this score does not grade each answer as right or wrong"
+            )
         self._judge_scores(context, report)
         gate.require_comparable()
         return f"{'; '.join(parts)} (lm-eval {report.version})"

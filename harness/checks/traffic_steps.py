@@ -75,7 +75,7 @@ def _why_unjudged(rule: str, session: TrafficSession) -> str:
         return "the server gives no log-probabilities"
     if not session.noise.top and rule in _NEED_A_SCORING:
         return "the server does not give token ids, or cannot score a prompt"
-    return "no request that was answered called for it"
+    return "it applied to none of the answered requests"
 
 
 def _note_reach(evidence: Evidence, session: TrafficSession, wants_pressure: bool) -> None:

@@ -52,7 +52,7 @@ _FEATURES = (
     EngineSwitch(
         "no-chunked-prefill",
         ("--no-enable-chunked-prefill", "--no-enable-prefix-caching"),
-        "It needs split prompts, unless no-prefix-caching hides it too.",
+        "It needs chunked prefill, unless no-prefix-caching hides it too.",
     ),
 )
 _ALL_REDUCE = EngineSwitch(

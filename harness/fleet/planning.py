@@ -121,7 +121,7 @@ def _mismatches(matrix: Matrix, commit: str) -> list[str]:
         folder = engine_source(matrix.settings.ci, commit)
         found = check_source(matrix, folder).mismatches if is_vllm_source(folder) else []
     except (InfraError, InputError, OSError) as error:
-        return [f"The matrix could not be held against the commit's source: {error}"]
+        return [f"The matrix could not be checked against the commit's source: {error}"]
     return [f"At this commit, {mismatch}" for mismatch in found]
 
 

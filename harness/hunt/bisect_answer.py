@@ -149,8 +149,8 @@ def _inconclusive(standing: Standing, bad: str, likeliest: Sequence[str], confid
     ends = " to ".join(dict.fromkeys([likeliest[0][:12], likeliest[-1][:12]]))
     return (
         f"Inconclusive after {counted(own.attempts, 'judged run')}: the culprit is within {ends} "
-        f"({counted(len(likeliest), 'commit')}, {how_sure(confidence)}); that nothing changed has "
-        f"a chance of {percent(round(standing.belief.no_change, 3))}."
+        f"({counted(len(likeliest), 'commit')}, {how_sure(confidence)}). The chance that nothing "
+        f"changed is {percent(round(standing.belief.no_change, 3))}."
     )
 
 
@@ -172,8 +172,8 @@ def _notes(hunt: Hunt, bisection: Bisection, ruling: Ruling) -> list[str]:
         notes.append(f'Left out, as no evidence: {times}, such as "{commonest.title}".')
     if standing.is_history_stale:
         notes.append(
-            "History was left out: commits now behave otherwise than when it was recorded, so the "
-            "surroundings have changed."
+            "History was left out: the same commits now give other results than they did then, so "
+            "the surroundings have changed."
         )
     earlier = total(standing.earlier, standing.earlier.keys()).attempts
     spent = f"It took {counted(hunt.runs, 'run')} and {counted(hunt.builds, 'build')}"

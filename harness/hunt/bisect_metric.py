@@ -117,7 +117,7 @@ class MetricBisect:
             chance = percent(round(belief.no_change, 3))
             return "inconclusive", (
                 f"Inconclusive after {counted(hunt.runs, 'run')}: a step is likeliest within "
-                f"{span}, and that there is none has a chance of {chance}."
+                f"{span}. The chance that there is no step is {chance}."
             )
         sure = how_sure(conclusion.confidence)
         if not conclusion.commits:

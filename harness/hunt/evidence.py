@@ -94,7 +94,7 @@ class Lead:
             f'Chased: "{self.example.title}" (signature {self.example.signature}), {self.source}'
         )
         if self.by_likeness:
-            return f"{named}. Failures that may be it in other words count too."
+            return f"{named}. Failures that may be the same fault, worded differently, count too."
         if self.by_family:
             return f"{named}. Its wording varies, so every {family(self.example)} failure counts."
         return f"{named}."

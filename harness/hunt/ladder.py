@@ -134,7 +134,9 @@ def _core_dump(folder: Path) -> Switch:
         # One name, so that the latest dump replaces the others.
         "CUDA_COREDUMP_FILE": str(folder / "cuda.coredump"),
     }
-    return Switch("core-dump", environment, meaning="Watching for it hides it, as with a race.")
+    return Switch(
+        "core-dump", environment, meaning="Turning on core dumps hides it, which points to a race."
+    )
 
 
 def _what_it_adds(rung: Switch, job: Job, server: ServerRequest | None) -> Switch | None:

@@ -56,7 +56,9 @@ def last_good(clean: Sequence[tuple[str, int]], rate: float, bad: str) -> str:
     """
     earlier = [(commit, passes) for commit, passes in clean if commit != bad]
     if not earlier:
-        raise NotHuntedError("only this very commit has passed, so it is flaky or the host changed")
+        raise NotHuntedError(
+            "it has passed only at this same commit, so it is flaky or the host changed"
+        )
     needed = attempts_to_see(rate)
     for commit, passes in earlier:
         needed -= passes

@@ -67,7 +67,9 @@ class _Referenced:
     def answer(self, hunt: Hunt) -> Answer:
         runs = f"{counted(len(self._samples), 'run')} of {short(self._good)}"
         how = (
-            f"{runs} served as one" if self._samples else "the good end gave no measurement either"
+            f"{runs} served as one"
+            if self._samples
+            else "the good commit gave no measurement to use as one"
         )
         note = f"The check has no baseline, and {how}."
         return self._question.answer(replace(hunt, notes=[*hunt.notes, note]))

@@ -81,7 +81,7 @@ RULES = (
     ),
     TrafficRule(
         "score",
-        "what was generated in company scores the same alone and cold",
+        "text generated beside other requests scores the same alone, with a cold cache",
         _scored,
         scores.scores_the_same,
         ("counts",),
@@ -122,7 +122,7 @@ RULES = (
     ),
     TrafficRule(
         "stop",
-        "a stop stops, and nothing else does",
+        "an answer ends at its stop, and nowhere else",
         lambda exchange, witness: exchange.with_ids() or exchange.body.get("stop"),
         texts.a_stop_stops,
         ("counts", "text"),

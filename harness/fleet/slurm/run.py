@@ -88,7 +88,7 @@ def _picked_up(order: Order, display: Display) -> Order:
     if time.time() - spool.last_news() > _STALE_SECONDS and all(
         endings.ending_of(row.state) for row in tools.squeue(spool.job_name)
     ):
-        display.tell(f"The jobs of {spool.id} are long over, and in the history. Running anew.")
+        display.tell(f"The jobs of {spool.id} ended long ago, and are recorded. Starting anew.")
         spool.remove()
         return order
     display.tell(f"Picking up the jobs of {spool.id}, whose submitter is gone.")

@@ -69,7 +69,7 @@ class Installs:
             if found := _ISOLATED.search(self.text) or replaced:
                 return (
                     f"the editable install {link} imports the working tree, and `{found[0]}` keeps "
-                    "it from being led to each commit's checkout; leave that out"
+                    "Nightowl from redirecting it to each commit's checkout; leave that out"
                 )
         for record, source in self._copies():
             if source.is_relative_to(self.checkout.resolve().parent.parent):

@@ -94,4 +94,4 @@ def refuse_kernel_changes(repo: Repository, ends: Sequence[str], is_range: bool)
         change = f"the commits differ in kernels ({paths[0]})"
     else:
         return
-    raise InputError(f"{change}, which Python files over a prebuilt engine leave out; {OTHER_WAYS}")
+    raise InputError(f"{change}, which `--build-from python` does not rebuild; {OTHER_WAYS}")

@@ -36,7 +36,7 @@ def next_step_of(rows: Sequence[ComparisonRow]) -> str | None:
     if any(row.measure == "failures" for row in undecided):
         return "For a check that fails only at times, use `nightowl verify`."
     if undecided:
-        return "To decide the rest, raise --rounds for a speed, or ask more questions for a score."
+        return "To settle undecided rows, raise --rounds (speed) or ask more questions (accuracy)."
     return None
 
 

@@ -35,7 +35,9 @@ def obstacle_to(command: Sequence[str], folder: Path, search_path: str | None) -
         entries = (os.defpath if search_path is None else search_path).split(os.pathsep)
         if not shutil.which(program, path=os.pathsep.join(str(folder / e) for e in entries)):
             here = f'; did you mean "./{program}"?' if (folder / program).is_file() else ""
-            as_one = "; give each word apart, or use `sh -c`" if " " in program else ""
+            as_one = (
+                "; pass each word as its own argument, or use `sh -c`" if " " in program else ""
+            )
             return f'"{program}" is not on PATH{here or as_one}'
     position = script_position(command)
     if position and not (folder / command[position]).exists():

@@ -149,7 +149,7 @@ def _matrix_target(options: TargetOptions) -> Target:
     ):
         return trace_target(Path(options.check), options)
     if options.matrix is None and not matrix_path(None).exists():
-        cause = f'there is no matrix to hold a check "{options.check}"'
+        cause = f'there is no matrix, so there is no check "{options.check}"'
         raise InputError(f"{cause}; a command goes after `--`", matrix_path(None))
     if options.name:
         raise InputError("--name goes with a command; a check is recorded under its own name")

@@ -49,7 +49,10 @@ def job_of_trace(
         shown = Masker(os.environ, server.arguments).command([server.model, *server.arguments])
         tell(f"The trace's model and server arguments: {shlex.join(shown)}")
         if unset := [name for name in trace.variables if name not in os.environ]:
-            tell(f"It was recorded with {listed(unset, 'and')} set, and a trace sets no variable.")
+            tell(
+                f"It was recorded with {listed(unset, 'and')} set. A replay sets no variable, so "
+                "export any that the fault needs."
+            )
     else:
         recorded = option_value(trace.server_args, "--served-model-name") or trace.model
         server = ServerRequest(_model_at(server_root(url), recorded))
@@ -72,5 +75,5 @@ def _model_at(url: str, recorded: str) -> str:
         served = served_models(Client(url, "", os.environ.get("NIGHTOWL_API_KEY")))
     if not served or recorded in served:
         return recorded
-    tell(f'{url} does not serve the trace\'s model "{recorded}", so "{served[0]}" is asked.')
+    tell(f'{url} does not serve the trace\'s model "{recorded}", so it gets "{served[0]}".')
     return served[0]

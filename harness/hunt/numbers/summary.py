@@ -33,7 +33,7 @@ class WithMetric:
         notes = series.notes()
         if level is not None:
             spread = f"from {min(values):.5g} to {max(values):.5g} in {counted(len(values), 'run')}"
-            notes.insert(0, f"{series.metric} has a median of {level:.5g}, and goes {spread}.")
+            notes.insert(0, f"{series.metric} has a median of {level:.5g}, and ranges {spread}.")
         details = {"metric": series.metric, "level": level, "values": values}
         return Answer(
             replace(answer.hunt, notes=[*notes, *answer.hunt.notes]), answer.details | details
