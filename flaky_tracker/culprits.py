@@ -36,8 +36,7 @@ class Culprit(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def blamed(self) -> str:
         """Name the commit or the range, in short; empty if there is only a script."""
-        ends = dict.fromkeys([*self.commits[:1], *self.commits[-1:]])
-        return " to ".join(map(short, ends))
+        return commit_span(self.commits)
 
     @property
     def sentence(self) -> str:
@@ -57,6 +56,10 @@ class Culprit(msgspec.Struct, frozen=True, kw_only=True):
     def commands(self, script_path: str) -> list[str]:
         """List the shell lines that start the server and run the script."""
         return [*filter(None, [self.serve]), f"python3 {shlex.quote(script_path)} {_SERVED_AT}"]
+
+
+def commit_span(commits: list[str]) -> str:
+    return " to ".join(map(short, dict.fromkeys([*commits[:1], *commits[-1:]])))
 
 
 def culprits_among(hunts: Iterable[Hunt]) -> list[Culprit]:

@@ -1,10 +1,10 @@
 """The home folder: where bundles, hunts, the index and the report live."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from flaky_tracker.bundle import Bundle
+from nightowl_base.advice import default_home
 
 
 @dataclass(frozen=True)
@@ -14,8 +14,7 @@ class Home:
     @classmethod
     def locate(cls, given: Path | None = None) -> "Home":
         """`--home`, else `NIGHTOWL_HOME`, else `./.nightowl`."""
-        folder = given or Path(os.environ.get("NIGHTOWL_HOME") or ".nightowl")
-        return cls(folder.expanduser().absolute())
+        return cls(given.expanduser().absolute() if given else default_home())
 
     def create(self) -> None:
         if not self.folder.exists():

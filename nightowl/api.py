@@ -40,11 +40,15 @@ def states(
     with own_packages():
         from flaky_tracker.home import Home
         from flaky_tracker.states.selection import selected_states
+        from harness.matrix.workplace import workplace_at
 
         where, names = Home.locate(as_path(home)), several(checks)
         moment = as_of.isoformat() if isinstance(as_of, date) else as_of
+        here, repo = workplace_at(None, where.folder), as_path(repo)
         return _plain(
-            selected_states(where, names, lane, as_of=moment, branch=branch, repo=as_path(repo))
+            selected_states(
+                where, names, lane, as_of=moment, branch=branch, repo=repo, workplace=here
+            )
         )
 
 

@@ -57,6 +57,16 @@ def git(
     return os.fsdecode(done.stdout)
 
 
+def is_ancestor(repo: Path, older: str, newer: str) -> bool | None:
+    """Say whether `newer` is or follows `older`. None means that `repo` lacks one of them."""
+    if any(name.startswith(("-", "^")) or not name.isprintable() for name in (older, newer)):
+        return None
+    try:
+        return not git(repo, "rev-list", "-1", older, f"^{newer}", "--")
+    except GitError:
+        return None
+
+
 def known_repository(given: Path | None = None) -> Path | None:
     """`--repo`, else `NIGHTOWL_REPO`."""
     folder = given or os.environ.get("NIGHTOWL_REPO")

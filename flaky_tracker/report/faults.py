@@ -8,8 +8,6 @@ from flaky_tracker.report.findings import Findings
 from flaky_tracker.report.news import TROUBLED
 from flaky_tracker.states.results import WORST_FIRST, Row, Signature, State
 from flaky_tracker.states.rules import DAY, LATELY_DAYS
-from flaky_tracker.states.sentences import repro_command
-from nightowl_base.advice import repro_attempt_command
 from nightowl_base.intervals import wilson_interval
 from nightowl_base.wording import short
 
@@ -43,7 +41,7 @@ class FaultSummary:
 
     @property
     def command(self) -> str | None:
-        return repro_command(self.row) if self.row else None
+        return self.row.offered("Reproduce") if self.row else None
 
 
 @dataclass(frozen=True)
@@ -80,17 +78,16 @@ def list_faults(findings: Findings) -> list[FaultSummary]:
 def next_step(findings: Findings) -> NextStep | None:
     """Pursue the worst of tonight's failures that no quarantine covers."""
     failed = {
-        (findings.renames.current(attempt.check), attempt.lane): attempt
+        (findings.renames.current(attempt.check), attempt.lane)
         for attempt in findings.tonight
         if attempt.outcome == "failed" and not findings.is_quarantined(attempt)
     }
-    for row in findings.survey.rows:
-        if attempt := failed.get((row.check, row.lane)):
-            for incident in findings.survey.incidents:
-                if (row.check, row.lane) in incident.checks and not incident.blamed:
-                    return NextStep(incident.lane, incident.command)
-            is_eval = attempt.purpose == "eval"  # then no matrix knows it by its name
-            command = repro_attempt_command(attempt.id) if is_eval else repro_command(row)
+    incidents = {slot: found for found in findings.survey.incidents for slot in found.checks}
+    for row in (row for row in findings.survey.rows if (row.check, row.lane) in failed):
+        incident = incidents.get((row.check, row.lane))
+        if incident and incident.command and not incident.blamed:
+            return NextStep(incident.lane, incident.command)
+        if command := row.offered("Reproduce"):
             return NextStep(row.lane, command)
     return None
 

@@ -15,17 +15,17 @@ from flaky_tracker.hunts import Hunt, load_hunts
 from flaky_tracker.index.packing import PASSED
 from flaky_tracker.quarantine import Excuse, Quarantine, excuse
 from flaky_tracker.records import SIMULATED_RUN, Attempt, now
-from flaky_tracker.renames import Renames, load_renames
+from flaky_tracker.renames import Renames
 from flaky_tracker.report.due import Schedule
 from flaky_tracker.report.news import News, changes
 from flaky_tracker.report.nights import Nights, Slot
 from flaky_tracker.report.verdict import NightVerdict, judge_night
 from flaky_tracker.retries import retried
-from flaky_tracker.scope import tracked_branches
 from flaky_tracker.states.blame import with_culprits
 from flaky_tracker.states.history import Cell, History, moment
+from flaky_tracker.states.offers import Workplace
 from flaky_tracker.states.results import Row, Signature, Survey
-from flaky_tracker.states.survey import examine, survey
+from flaky_tracker.states.survey import Surveyor
 from flaky_tracker.store import Store
 from nightowl_base.errors import InputError
 
@@ -46,6 +46,7 @@ class ReportOptions:
     title: str = "Nightowl"
     site_url: str | None = None  # where the site will be served
     warnings: tuple[str, ...] = ()
+    workplace: Workplace = field(default_factory=Workplace)
 
 
 @dataclass(frozen=True)
@@ -106,15 +107,15 @@ class Findings:
 
 def gather(store: Store, options: ReportOptions) -> Findings:
     written_at, branch, repo = now(), options.branch, options.repo
-    found, history = examine(store, branch=branch, repo=repo, recent=0)
-    renames = load_renames(store.home, [])  # the survey has warned of bad files
-    nights = Nights(store.columns(), renames, tracked_branches(branch), options.run_id)
+    surveyor = Surveyor(store, branch, repo, options.workplace)
+    (found, history), renames = surveyor.examine(), surveyor.renames
+    nights = Nights(surveyor.columns, renames, surveyor.branches, options.run_id)
     tonight, news = _records(store, nights), []
     if nights.tonight:
         # What a run by hand changed during the day is news too.
         ends = [night.end + _INSTANT for night in nights.earlier[-1:]]
         eve = moment(min([*ends, nights.tonight.start - _INSTANT]))
-        news = changes(survey(store, as_of=eve, branch=branch, repo=repo, recent=0), found)
+        news = changes(surveyor.examine(eve)[0], found)
     excuses = {a.id: e for a in tonight if (e := excuse(options.quarantine, a, store, branch))}
     quarantined = Counter(
         (renames.current(attempt.check), attempt.lane)

@@ -12,6 +12,7 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
+from flaky_tracker import hunt_offers
 from flaky_tracker import markup as text
 from flaky_tracker.culprit_text import led_by
 from flaky_tracker.hunts import Hunt
@@ -35,6 +36,7 @@ from flaky_tracker.report.verdict import OVERDUE_SECONDS, describe_outcomes
 from flaky_tracker.states import sentences, shifts
 from flaky_tracker.store import Store
 from nightowl_base import intervals, wording
+from nightowl_base.advice import command_line
 from nightowl_base.wording import listed, short
 
 # The worst get pages of their own. These keep a site within what GitHub Pages takes.
@@ -208,6 +210,8 @@ class Site:
             "assets_version": hashlib.sha256(repr(self._assets).encode()).hexdigest()[:8],
             "describe_rate": intervals.describe_rate,
             "commit": _commit,
+            "command_line": command_line,
+            "hunt_offers": hunt_offers,
             "tag": _tag,
             "more": text.more,
             "sentences": sentences,

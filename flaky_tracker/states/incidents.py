@@ -6,7 +6,6 @@ ordinary night, by the same measure.
 """
 
 import math
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,10 +15,10 @@ import numpy as np
 from flaky_tracker.index.packing import FAILED, PASSED
 from flaky_tracker.records import UNKNOWN_COMMIT
 from flaky_tracker.states.history import History, moment
+from flaky_tracker.states.offers import Offers
 from flaky_tracker.states.results import WORST_FIRST, Incident, Row
 from flaky_tracker.states.rows import Judged
 from flaky_tracker.states.rules import DAY
-from flaky_tracker.states.sentences import bisect_command, repro_command
 from nightowl_base.wording import counted, listed, short
 
 # In a large suite some flakes start every night. A group must be this unlikely by their chance.
@@ -40,14 +39,14 @@ class _Onset:
         return self.commit != self.previous and UNKNOWN_COMMIT not in (self.commit, self.previous)
 
 
-def find_incidents(history: History, cells: list[Judged]) -> list[Incident]:
+def find_incidents(history: History, cells: list[Judged], offers: Offers) -> list[Incident]:
     """Group the checks that are in trouble by when it began. The largest group comes first."""
     onsets = sorted(filter(None, (_onset(history, c) for c in cells)), key=lambda o: o.started_at)
     if len(onsets) < 2:
         return []
     incidents, on_hosts = [], set()
     for group in _on_one_host(history, onsets):
-        incidents.append(_incident(group, group[0].host))
+        incidents.append(_incident(group, group[0].host, offers))
         on_hosts |= set(map(id, group))
     by_commit = defaultdict(list)
     for onset in (onset for onset in onsets if id(onset) not in on_hosts):
@@ -57,7 +56,7 @@ def find_incidents(history: History, cells: list[Judged]) -> list[Incident]:
         for group in [sharing] if is_at_commit else _nights(sharing):
             established = sum(onset.row.state != "new" for onset in group)
             if established > 1 or (len(group) > 1 and chances.of(group) <= COINCIDENCE):
-                incidents.append(_incident(group, None))
+                incidents.append(_incident(group, None, offers))
     return sorted(incidents, key=lambda incident: -len(incident.checks))
 
 
@@ -130,17 +129,17 @@ class _Chances:
         return math.exp(count - usual + count * math.log(usual / count)) if count > usual else 1
 
 
-def _incident(group: list[_Onset], host: str | None) -> Incident:
+def _incident(group: list[_Onset], host: str | None, offers: Offers) -> Incident:
     # The check that fails most surely is the cheapest to hunt.
-    lead = min(group, key=lambda o: (WORST_FIRST.index(o.row.state), -o.row.failing_streak))
+    ranked = sorted(group, key=lambda o: (WORST_FIRST.index(o.row.state), -o.row.failing_streak))
+    lead = next((onset for onset in ranked if onset.row.offers), ranked[0])
     rows, started_at = [onset.row for onset in group], moment(group[0].started_at)
     checks = sorted({row.check for row in rows})
     lanes = listed(sorted({row.lane for row in rows}), "and")
-    command, where = repro_command(lead.row), "" if host is None else f" on host {host}"
+    command, where = lead.row.offered("Reproduce"), "" if host is None else f" on host {host}"
     if host is None and lead.is_at_commit:
-        ends = ["--good", short(lead.previous), "--bad", short(lead.commit), lead.row.check]
-        ranged = bisect_command(lead.row) if lead.row.state == "regressed" else None
-        command = ranged or shlex.join(["nightowl", "bisect", "--repo", "REPO", *ends])
+        ends = (lead.previous, lead.commit)
+        command = lead.row.offered("Bisect") or offers.command(lead.row, ends) or command
         where = f" at {short(lead.commit)}"
     elif host and all(onset.is_at_commit and onset.commit == lead.commit for onset in group):
         where += f" and at {short(lead.commit)}"  # one job's tests share both, so either may be it
@@ -153,7 +152,7 @@ def _incident(group: list[_Onset], host: str | None) -> Incident:
             f"{counted(len(checks), 'check')} on {lanes} began to fail together{where}, on "
             f'{started_at:%Y-%m-%d}. {count:,} of {len(rows):,} show "{title}".'
         ),
-        state=lead.row.state,
+        state=ranked[0].row.state,
         commit=None if host else lead.commit,
         host=host,
         started_at=started_at,

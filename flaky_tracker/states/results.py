@@ -6,7 +6,7 @@ from typing import Literal, get_args
 import msgspec
 
 from flaky_tracker.culprits import Culprit
-from flaky_tracker.records import Outcome
+from flaky_tracker.records import UNKNOWN_COMMIT, Outcome
 from nightowl_base.counts import Counts
 
 State = Literal["regressed", "failing", "flaky", "new", "fixed", "unknown", "passing"]
@@ -69,6 +69,13 @@ class SignatureCount(msgspec.Struct, frozen=True, kw_only=True):
     last_seen: Sighting
 
 
+class Offer(msgspec.Struct, frozen=True):
+    """A command that runs as it stands, in the folder where it was offered."""
+
+    label: str
+    command: str
+
+
 class Row(msgspec.Struct, frozen=True, kw_only=True):
     """One check on one lane, under its current configuration."""
 
@@ -92,6 +99,10 @@ class Row(msgspec.Struct, frozen=True, kw_only=True):
     config_hash: str | None
     former_names: list[str]
     failing_streak: int = 0  # failures that no pass has followed
+    offers: list[Offer] = []
+
+    def offered(self, label: Literal["Reproduce", "Bisect"]) -> str | None:
+        return next((offer.command for offer in self.offers if offer.label == label), None)
 
     @property
     def change(self) -> Change | None:
@@ -159,7 +170,7 @@ class Incident(msgspec.Struct, frozen=True, kw_only=True):
     started_at: datetime
     checks: list[tuple[str, str]]  # each with its lane
     lane: str  # to run the command on
-    command: str
+    command: str | None  # None if nothing here can run its checks
     blamed: str | None = None  # the culprit of one of its checks, once a hunt has found it
 
     @property
@@ -167,6 +178,8 @@ class Incident(msgspec.Struct, frozen=True, kw_only=True):
         if self.blamed:
             return f"Next: revert or mend {self.blamed}."
         place = f"a host of {self.lane} other than {self.host}" if self.host else self.lane
+        if self.command is None:
+            return f"Next: run one of them again on {place}. Nightowl has no command for them."
         return f"Next, on {place}: {self.command}"
 
 
@@ -185,6 +198,16 @@ class MetricShift(msgspec.Struct, frozen=True, kw_only=True):
     first_after: str
     started_at: datetime
     nights: int  # since then
+    command: str | None = None  # that finds a step's commit
+    blamed: str | None = None  # that commit or its range, once a hunt has found it
+    hunt: str | None = None  # that hunt's id
+
+    @property
+    def step_range(self) -> tuple[str, str] | None:
+        """Give the commits to bisect between. A drift has no single commit."""
+        ends = (self.last_before, self.first_after)
+        is_vague = self.shape == "drift" or UNKNOWN_COMMIT in ends or ends[0] == ends[1]
+        return None if is_vague else ends
 
 
 class Survey(msgspec.Struct, frozen=True, kw_only=True):

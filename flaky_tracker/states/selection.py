@@ -11,6 +11,7 @@ from flaky_tracker.home import Home
 from flaky_tracker.hunts import load_hunts
 from flaky_tracker.records import SIMULATED_RUN
 from flaky_tracker.states.blame import with_culprits
+from flaky_tracker.states.offers import Workplace
 from flaky_tracker.states.results import Survey
 from flaky_tracker.states.survey import survey
 from flaky_tracker.store import open_store
@@ -27,10 +28,13 @@ def selected_states(
     branch: str | None,
     repo: Path | None,
     recent: int = 0,
+    workplace: Workplace | None = None,
 ) -> Survey:
     until = _parse_time(as_of) if as_of else None
     with open_store(home) as store:
-        found = survey(store, as_of=until, branch=branch, repo=repo, recent=recent)
+        found = survey(
+            store, as_of=until, branch=branch, repo=repo, recent=recent, workplace=workplace
+        )
     found = with_culprits(found, load_hunts(home)[0])
     for warning in found.warnings:
         tell(f"warning: {warning}")

@@ -1,6 +1,5 @@
 """A survey's findings as sentences, each with its evidence and the next step."""
 
-import shlex
 from collections.abc import Iterable, Mapping
 
 from flaky_tracker.records import UNKNOWN_COMMIT
@@ -14,6 +13,9 @@ from nightowl_base.wording import listed, short
 # More than this many attempts is rarely worth suggesting; a rarer fault needs its own plan.
 MOST_REPRO_ATTEMPTS = 300
 FEWEST_REPRO_ATTEMPTS = 3
+NO_COMMAND = (
+    "Nightowl cannot run it: the matrix here has no such check, and no command is on record."
+)
 
 
 def verdict(row: Row, signatures: Mapping[str, Signature]) -> list[str]:
@@ -28,32 +30,36 @@ def verdict(row: Row, signatures: Mapping[str, Signature]) -> list[str]:
     if row.stale:
         lines.append(f"This is stale: it was last judged on {row.judged_at:%Y-%m-%d}.")
     if row.state in ("regressed", "failing", "flaky", "new"):
-        lines.append(f"Reproduce: {repro_command(row)}")
-    if row.state == "regressed" and (command := bisect_command(row)):
-        lines.append(f"Bisect: {command}")
+        lines += [f"{offer.label}: {offer.command}" for offer in row.offers] or [NO_COMMAND]
     return [line for line in lines if line]
 
 
-def repro_command(row: Row) -> str:
-    """With enough attempts to see the fault 95 times in 100, at its current rate."""
+def repro_attempts(row: Row) -> int:
+    """Count the attempts that show the fault 95 times in 100, at its current rate."""
     if row.state in ("new", "failing") and not row.clean_streak:
         # No pass has followed it, so it may well be certain, which a few attempts settle.
-        return repro_check_command(row.check, FEWEST_REPRO_ATTEMPTS)
+        return FEWEST_REPRO_ATTEMPTS
     rate = row.current if row.current.failures else Counts(row.attempts, row.failures)
     count = attempts_to_see(rate.failures / rate.attempts) if rate.failures else 1
-    return repro_check_command(
-        row.check, min(max(count, FEWEST_REPRO_ATTEMPTS), MOST_REPRO_ATTEMPTS)
-    )
+    return min(max(count, FEWEST_REPRO_ATTEMPTS), MOST_REPRO_ATTEMPTS)
+
+
+def repro_command(row: Row) -> str:
+    """Give the row's own command, or else the one that it would have in a matrix."""
+    return row.offered("Reproduce") or repro_check_command(row.check, repro_attempts(row))
 
 
 def bisect_command(row: Row) -> str | None:
+    return row.offered("Bisect")
+
+
+def commit_range(row: Row) -> tuple[str, str] | None:
+    """Give the last good commit and the first bad one, if the rate rose between two."""
     change = row.change
     if change is None or change.direction != "rose" or change.within_commit:
         return None
-    if UNKNOWN_COMMIT in (change.last_before, change.first_after):
-        return None
-    ends = ["--good", short(change.last_before), "--bad", short(change.first_after)]
-    return shlex.join(["nightowl", "bisect", "--repo", "REPO", *ends, row.check])
+    ends = (change.last_before, change.first_after)
+    return None if UNKNOWN_COMMIT in ends or ends[0] == ends[1] else ends
 
 
 def describe_change(change: Change) -> str:

@@ -1,7 +1,6 @@
 """Find the steps and drifts in every check's recorded numbers, whatever their gates said."""
 
 import math
-import shlex
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from statistics import median
@@ -65,15 +64,6 @@ def describe_shift(shift: MetricShift) -> str:
         where = f"between {short(shift.last_before)} and {short(shift.first_after)}"
     when = f"around {shift.started_at:%Y-%m-%d} ({counted(shift.nights, 'night')} ago)"
     return f"{shift.metric} {way} {sizes}, {how} {when}, {where}."
-
-
-def bisect_shift_command(shift: MetricShift) -> str | None:
-    """Give the command that finds a step's commit. A drift has no single one."""
-    ends = (shift.last_before, shift.first_after)
-    if shift.shape == "drift" or UNKNOWN_COMMIT in ends or ends[0] == ends[1]:
-        return None
-    options = ["--metric", shift.metric, "--good", short(ends[0]), "--bad", short(ends[1])]
-    return shlex.join(["nightowl", "bisect", "--repo", "REPO", *options, shift.check])
 
 
 def _shifts_of(cell: Cell, attempts: Sequence[Attempt]) -> Iterator[MetricShift]:

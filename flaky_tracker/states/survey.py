@@ -10,8 +10,9 @@ from flaky_tracker.states.commit_order import git_ranks
 from flaky_tracker.states.history import History, arrange
 from flaky_tracker.states.hosts import survey_hosts
 from flaky_tracker.states.incidents import find_incidents
+from flaky_tracker.states.offers import Offers, Workplace
 from flaky_tracker.states.results import WORST_FIRST, Difference, Survey
-from flaky_tracker.states.rows import judge_cell
+from flaky_tracker.states.rows import Judged, judge_cell
 from flaky_tracker.states.shifts import find_shifts
 from flaky_tracker.states.signatures import group_signatures
 from flaky_tracker.states.surroundings import differences
@@ -27,9 +28,10 @@ def survey(
     branch: str | None = None,
     repo: Path | None = None,
     recent: int = 30,
+    workplace: Workplace | None = None,
 ) -> Survey:
     """With `as_of`, later attempts are not seen. Each row lists its last `recent` attempts."""
-    return examine(store, as_of=as_of, branch=branch, repo=repo, recent=recent)[0]
+    return Surveyor(store, branch, repo, workplace).examine(as_of, recent)[0]
 
 
 def examine(
@@ -41,36 +43,57 @@ def examine(
     recent: int = 30,
 ) -> tuple[Survey, History]:
     """A survey, with the ordered attempts that it was judged from, for charts."""
-    problems: list[InputError] = []
-    columns = store.columns()
-    if as_of is not None:
-        columns = columns.take(columns.started_at <= as_of.timestamp())
-    as_of, repo, branches = as_of or now(), known_repository(repo), tracked_branches(branch)
-    ranks = git_ranks(repo, columns.words.commit) if repo else {}
-    if repo and not ranks and len(columns.key):
-        problems.append(InputError("has none of the commits, so they are ordered by time", repo))
-    renames = load_renames(store.home, problems)
-    history = arrange(columns, renames, branches, ranks, as_of.timestamp())
+    return Surveyor(store, branch, repo).examine(as_of, recent)
 
-    def compare(passes: list[int], failures: list[int]) -> list[Difference]:
-        return differences(store.records(passes), store.records(failures))
 
-    cells = [
-        judge_cell(history, cell, as_of.timestamp(), recent, compare) for cell in history.cells
-    ]
-    cuts = [cut for cell in cells for cut in cell.cuts]
-    hosts, suspects = survey_hosts(history, cuts, as_of.timestamp())
-    found = Survey(
-        as_of=as_of,
-        branches=branches,
-        commit_order="git" if ranks else "time",
-        rows=sorted((cell.row for cell in cells), key=lambda row: WORST_FIRST.index(row.state)),
-        signatures=group_signatures(history, cells),
-        hosts=hosts,
-        suspects=suspects,
-        shifts=find_shifts(history, store),
-        left_out=history.left_out,
-        incidents=find_incidents(history, cells),
-        warnings=[str(problem) for problem in (*store.problems, *problems)],
-    )
-    return found, history
+class Surveyor:
+    """Reads the index and the repository once, to survey the history as of any moment."""
+
+    def __init__(
+        self,
+        store: Store,
+        branch: str | None = None,
+        repo: Path | None = None,
+        workplace: Workplace | None = None,
+    ) -> None:
+        self.store, self.columns, self.branches = store, store.columns(), tracked_branches(branch)
+        self._offers = Offers(store, workplace or Workplace(), repo)
+        self._problems: list[InputError] = []
+        repo = known_repository(repo)
+        self._ranks = git_ranks(repo, self.columns.words.commit) if repo else {}
+        if repo and not self._ranks and len(self.columns.key):
+            cause = "has none of the commits, so they are ordered by time"
+            self._problems.append(InputError(cause, repo))
+        self.renames = load_renames(store.home, self._problems)
+
+    def examine(self, as_of: datetime | None = None, recent: int = 0) -> tuple[Survey, History]:
+        store, columns, offers = self.store, self.columns, self._offers
+        if as_of is not None:
+            columns = columns.take(columns.started_at <= as_of.timestamp())
+        as_of = as_of or now()
+        history = arrange(columns, self.renames, self.branches, self._ranks, as_of.timestamp())
+
+        def compare(passes: list[int], failures: list[int]) -> list[Difference]:
+            return differences(store.records(passes), store.records(failures))
+
+        cells = [
+            judge_cell(history, cell, as_of.timestamp(), recent, compare) for cell in history.cells
+        ]
+        rows = offers.with_commands([cell.row for cell in cells])
+        cells = [Judged(row, cell.judged, cell.cuts) for row, cell in zip(rows, cells, strict=True)]
+        cuts = [cut for cell in cells for cut in cell.cuts]
+        hosts, suspects = survey_hosts(history, cuts, as_of.timestamp())
+        found = Survey(
+            as_of=as_of,
+            branches=self.branches,
+            commit_order="git" if self._ranks else "time",
+            rows=sorted(rows, key=lambda row: WORST_FIRST.index(row.state)),
+            signatures=group_signatures(history, cells),
+            hosts=hosts,
+            suspects=suspects,
+            shifts=offers.with_bisections(find_shifts(history, store), rows),
+            left_out=history.left_out,
+            incidents=find_incidents(history, cells, offers),
+            warnings=[str(problem) for problem in (*store.problems, *self._problems)],
+        )
+        return found, history

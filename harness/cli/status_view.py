@@ -7,7 +7,7 @@ from flaky_tracker.culprit_text import culprit_lines
 from flaky_tracker.home import Home
 from flaky_tracker.states import sentences
 from flaky_tracker.states.results import Row, Signature, Survey
-from flaky_tracker.states.shifts import bisect_shift_command, describe_shift
+from flaky_tracker.states.shifts import describe_shift
 from nightowl_base.intervals import percent
 from nightowl_base.wording import listed, short
 
@@ -33,7 +33,7 @@ def status_lines(
     # An incident's checks have had their next step, unless they were asked for by name.
     told = {key for incident in incidents for key in incident.checks if not explain_all}
     if not found.rows:
-        yield "No attempts count yet. Start with `nightowl run`, or `nightowl import PATH`."
+        yield "No attempts count yet. See `nightowl run --help` or `nightowl import --help`."
     else:
         rows = found.rows if everything else found.rows[:MOST_ROWS]
         yield _summary(found.rows)
@@ -52,8 +52,8 @@ def status_lines(
         yield "\nNumbers that moved"
         for shift in found.shifts if everything else found.shifts[:MOST_VERDICTS]:
             yield f"{shift.check} on {shift.lane}: {describe_shift(shift)}"
-            if shift.is_worse is not False and (command := bisect_shift_command(shift)):
-                yield f"Bisect: {command}"
+            yield from [f"Culprit: {shift.blamed}."] if shift.blamed else ()
+            yield from [f"Bisect: {shift.command}"] if shift.command else ()
         if not everything and (left := len(found.shifts[MOST_VERDICTS:])):
             yield f"... and {left:,} more; see them with --all."
     if found.signatures:

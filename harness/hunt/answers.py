@@ -1,11 +1,13 @@
 """A hunt's answer as text, as JSON and as an exit status."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
 
 from flaky_tracker.home import Home
+from flaky_tracker.hunt_offers import advice, next_commands
 from flaky_tracker.hunts import Commit, Finding, Hunt
 from harness.hunt.core.session import Answer
 from harness.hunt.core.storage import draft_path
@@ -52,11 +54,11 @@ def answer_lines(answer: Answer, home: Home) -> Iterator[str]:
     if hunt.trace and hunt.script:
         yield f"Trace:  {short_path(home.folder / hunt.trace)}"
         yield f"Server: {hunt.serve}"
-        yield f"Script: python3 {short_path(home.folder / hunt.script)} http://127.0.0.1:8000"
-    if hunt.resume:
-        yield f"Resume: {hunt.resume}"
-    elif hunt.next_step:
-        yield hunt.next_step
+        script = shlex.quote(short_path(home.folder / hunt.script))
+        yield f"Script: python3 {script} http://127.0.0.1:8000"
+    if not hunt.resume and (step := advice(hunt)):
+        yield step
+    yield from (f"{label}: {command}" for label, command in next_commands(hunt, home))
     if hunt.faults:
         yield f"Issue draft: {short_path(draft_path(home, hunt))}"
 

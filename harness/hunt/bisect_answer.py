@@ -99,14 +99,14 @@ def _blame(
     blamed: Sequence[str],
     confidence: float,
     subjects: Mapping[str, str],
-) -> tuple[str, str]:
+) -> tuple[str, str | None]:
     clean, faulty = (_share(standing, side) for side in bisection.sides(set(blamed)))
     first, last, sure = blamed[0][:12], blamed[-1][:12], how_sure(confidence)
     if len(blamed) == 1:
         return (
             f'The culprit is {first}, "{subjects[blamed[0]]}" ({sure}). '
             f"Without it, {clean}; with it, {faulty}.",
-            f"Check a fix with `nightowl verify --before {first} --after FIX`.",
+            None,
         )
     is_reworded = any("another way" in standing.unjudgeable.get(commit, "") for commit in blamed)
     return (
@@ -128,7 +128,7 @@ def _no_change(bisection: Bisection, standing: Standing, confidence: float) -> t
             f"No change showed from {graph.good[:12]} to {graph.bad[:12]}: the fault never showed, "
             f"in {counted(overall.attempts, 'run')}. At the bad commit, a rate below "
             f"{percent(rate_ruled_out(at_bad))} cannot be ruled out.",
-            "Find what makes it fail with `nightowl repro`.",
+            "Find what makes it fail, and bisect that.",
         )
     return (
         f"{opening}: at the good commit, {_share(standing, [graph.good])}; "

@@ -31,11 +31,10 @@ def describe_doubt(ruling: Ruling, bisection: Bisection) -> tuple[str, str | Non
             "fault, name it with --signature.",
         )
     if ruling.doubt == "unseen":
-        replay = f" --attempt {bisection.trigger}" if bisection.trigger else ""
         return (
             f"Inconclusive: the recorded failure has not shown again, so nothing is known of it. "
             f"{ends}",
-            f"Find what makes it fail with `nightowl repro{replay}`.",
+            "Find what makes it fail, and bisect that.",
         )
     assert ruling.doubted
     if ruling.doubt == "left_out":

@@ -7,7 +7,6 @@ from flaky_tracker.hunts import load_hunts
 from flaky_tracker.metrics import measured_names
 from flaky_tracker.records import Attempt
 from flaky_tracker.states.results import MetricShift
-from flaky_tracker.states.shifts import bisect_shift_command
 from flaky_tracker.states.survey import survey
 from flaky_tracker.store import open_store
 
@@ -34,6 +33,6 @@ def unhunted_steps(
             hunt.metric and (hunt.check, hunt.lane) == slot and hunt.started_at > shift.started_at
             for hunt in hunts
         )
-        is_due = shift.is_worse is not False and bisect_shift_command(shift) and not is_hunted
+        is_due = shift.is_worse is not False and shift.step_range and not is_hunted
         if is_due and slot not in failed and (attempt := measured.pop(slot, None)):
             yield shift, attempt

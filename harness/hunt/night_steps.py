@@ -106,7 +106,7 @@ class NightSteps:
     def _is_refuted(self, whole: Target, repo: Repository, recipe: Recipe, commit: str) -> bool:
         self._say(f"checking {commit[:12]} with the original workload")
         trace = str(getattr(whole.job.check, "trace", self._failure.check))
-        call = ["verify", "--before", commit, "--after", f"{commit}^", trace]
+        call = ["bisect", "--good", f"{commit}^", "--bad", commit, trace]
         options = self._limits(whole, call, 2 * attempts_to_see(USUAL_RATE), 1)
         checked = crosscheck(
             _movable(whole), repo, commit, recipe, self._failure, options, self._display

@@ -84,7 +84,8 @@ class Repro:
         subject = f"{hunt.check} on {hunt.lane}{at}"
         if failures:
             verdict, sentence = "reproduced", f"{subject}: {describe_counts(self._counts)}."
-            step = "Find the commit with `nightowl bisect`, or a switch with `nightowl isolate`."
+            step = "To find its commit, see `nightowl bisect --help`; for a switch that hides it, "
+            step += "`nightowl isolate --help`."
         elif ruled_out and len(self._unjudged) > ruled_out * (attempts + len(self._unjudged)):
             verdict, step, ruled_out = "inconclusive", None, None
             sentence = (

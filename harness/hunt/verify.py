@@ -143,7 +143,7 @@ class Verify:
             residual = percent(rate_ruled_out(after.attempts))
             return verdict, f"Fixed. {both} A rate below {residual} cannot be ruled out.", None
         if not before.failures:
-            step = "Find what makes it fail with `nightowl repro`, then verify that."
+            step = "Find what makes it fail, and verify that."
             unseen = "the fault never showed before the change, so nothing can show that it is gone"
             return "inconclusive", f"Inconclusive: {unseen}. {both}", step
         needs = f"it takes {FAILURES_NEEDED} failures before the change to tell a fix from luck"

@@ -40,6 +40,7 @@ class Order:
     environment: dict[str, str]
     quarantine: Path
     warnings: Sequence[str] = ()
+    matrix: Path | None = None
 
 
 def order_jobs(
@@ -73,6 +74,7 @@ def order_jobs(
         environment=environment,
         quarantine=quarantine_path(matrix),
         warnings=warnings,
+        matrix=matrix if matrix and matrix.is_file() else None,
     )
 
 

@@ -16,21 +16,26 @@ from flaky_tracker.store import open_store
 from harness.matrix import Matrix, matrix_path
 from harness.matrix.expand import select_checks
 from harness.matrix.load import load_matrix_if_any
+from harness.matrix.workplace import workplace_of
 from harness.run.order import Order
 from nightowl_base.errors import InputError, suggestion
 from nightowl_base.streams import tell
 from nightowl_base.wording import short_path
 
 
-def options_for(path: Path | None, lanes: Sequence[str]) -> ReportOptions:
+def options_for(path: Path | None, lanes: Sequence[str], home: Path | None = None) -> ReportOptions:
     """A broken quarantine file excuses nothing, and does not keep the night from being shown."""
-    schedule = Schedule(_checks_by_lane(load_matrix_if_any(path)), lanes)
+    matrix = load_matrix_if_any(path)
+    schedule, workplace = Schedule(_checks_by_lane(matrix), lanes), workplace_of(matrix, home)
     file = quarantine_path(matrix_path(path))
     try:
-        return ReportOptions(load_quarantine(file), schedule)
+        return ReportOptions(load_quarantine(file), schedule, workplace=workplace)
     except InputError as error:
         return ReportOptions(
-            Quarantine(file), schedule, warnings=(f"{error} (nothing is quarantined)",)
+            Quarantine(file),
+            schedule,
+            warnings=(f"{error} (nothing is quarantined)",),
+            workplace=workplace,
         )
 
 
@@ -53,7 +58,7 @@ def write_after_nightly(order: Order, matrix: Matrix, *, partial: bool) -> Path 
     apart = plan.run_id != plan.id or reason_left_out(origin, tracked_branches())
     try:
         options = replace(
-            options_for(matrix.path, ()),
+            options_for(matrix.path, (), order.home.folder),
             schedule=Schedule(_checks_by_lane(matrix), partial=partial),
             run_id=plan.run_id if apart else None,
         )
@@ -71,7 +76,7 @@ def report_lines(report: Report) -> Iterator[str]:
     yield from (
         one_line(culprit.sentence) for culprit in report.findings.survey.culprits[:MOST_CULPRITS]
     )
-    if step := report.summary["next"]:
+    if (step := report.summary["next"]) and not report.findings.simulated:
         yield f"Run next, on {step.lane}: {step.command}"
     yield f"Report: {short_path(report.index)}"
 

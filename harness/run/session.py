@@ -13,6 +13,7 @@ from flaky_tracker.store import open_store
 from harness.attempt.preparation import Preparer, load_inputs
 from harness.attempt.worker import Worker
 from harness.matrix.job import Job
+from harness.matrix.workplace import place_options
 from harness.process.progress import Display, Event
 from harness.run.order import Order
 from harness.run.verdict import Verdict
@@ -120,6 +121,7 @@ class Run:
             interrupted=self.interrupted,
             note=self.order.lane.note,
             bundle=self.bundle.folder if self.bundle else None,
+            places=place_options(self.order.matrix, self.order.home.folder),
         )
 
 

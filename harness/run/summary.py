@@ -17,10 +17,9 @@ def summary_lines(verdict: Verdict) -> Iterator[str]:
         yield ""
     yield verdict.sentence()
     unexcused = [a for a in verdict.attempts if a.outcome == "failed" and not verdict.is_excused(a)]
-    if unexcused and verdict.on_slurm:
-        yield f"Reproduce: nightowl repro --on slurm --attempt {unexcused[0].id}"
-    elif unexcused:
-        yield f"Reproduce: {repro_attempt_command(unexcused[0].id)}"
+    if unexcused:
+        options = [*verdict.places, *(["--on", "slurm"] if verdict.on_slurm else [])]
+        yield f"Reproduce: {repro_attempt_command(unexcused[0].id, options)}"
     if verdict.triage:
         from flaky_tracker.triage.showing import triage_lines
 

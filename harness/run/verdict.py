@@ -1,6 +1,7 @@
 """The verdict of a run: its word, its sentence and its JSON."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
@@ -27,6 +28,7 @@ class Verdict:
     bundle: Path | None = None
     on_slurm: bool = False
     triage: "Triage | None" = None  # of a pull request that did not pass
+    places: Sequence[str] = ()  # the options with which a command finds its matrix and its home
 
     def is_excused(self, attempt: Attempt) -> bool:
         return attempt.id in self.excuses and self.excuses[attempt.id].excused

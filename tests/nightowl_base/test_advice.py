@@ -6,7 +6,7 @@ def test_make_is_suggested_in_the_checkout(monkeypatch):
     monkeypatch.chdir(REPOSITORY)
     assert repro_check_command("maths", 28) == "make repro CHECK=maths N=28"
     assert repro_attempt_command("a1") == "make repro ATTEMPT=a1"
-    assert repro_check_command("$HOME", 3) == "nightowl repro -n 3 '$HOME'"
+    assert repro_check_command("$HOME", 3) == ".venv/bin/nightowl repro -n 3 '$HOME'"
 
 
 def test_another_projects_makefile_has_no_repro_target(monkeypatch, tmp_path):

@@ -80,5 +80,7 @@ def _next_step(found: "Diagnosis") -> str:
     if found.kind == "build_error":
         return "The build failed, so no test has run on it. Mend it and run again."
     if found.kind == "illegal_memory_access" and not found.kernel:
-        return "The stack shows where it was noticed. Find the kernel: nightowl isolate CHECK"
-    return "See how often it happens: nightowl repro CHECK"
+        return (
+            "The stack shows where it was noticed. For the kernel, see `nightowl isolate --help`."
+        )
+    return "To measure how often it happens, see `nightowl repro --help`."

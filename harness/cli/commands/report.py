@@ -66,15 +66,15 @@ def report(
     if site_url and not web_url(site_url):
         raise InputError(f'--site-url "{site_url}" should begin with https:// or http://')
     webhook_url = webhook.webhook_url() if notify else None
+    located = Home.locate(home)
     options = replace(
-        options_for(matrix, lanes or ()),
+        options_for(matrix, lanes or (), located.folder),
         run_id=run_id or None,
         branch=branch,
         repo=repo,
         title=title.strip() or "Nightowl",
         site_url=site_url or None,
     )
-    located = Home.locate(home)
     written = write(located, out.expanduser().absolute() if out else located.report_folder, options)
     status = exit_for(written.findings.verdict.word) if check else Exit.PASSED
     notified = None

@@ -50,10 +50,18 @@ def status(
     from flaky_tracker.home import Home
     from flaky_tracker.states.selection import selected_states
     from harness.cli.status_view import status_lines
+    from harness.matrix.workplace import workplace_at
 
     place, recent = Home.locate(home), 0 if as_json else RECENT_ATTEMPTS
     found = selected_states(
-        place, checks or (), lane, as_of=as_of, branch=branch, repo=repo, recent=recent
+        place,
+        checks or (),
+        lane,
+        as_of=as_of,
+        branch=branch,
+        repo=repo,
+        recent=recent,
+        workplace=workplace_at(matrix, place.folder),
     )
     if as_json:
         print_json(found)

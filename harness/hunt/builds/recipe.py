@@ -17,7 +17,7 @@ from harness.hunt.core.repository import Repository
 from harness.hunt.core.session import Session
 from harness.hunt.core.startable import is_compiled
 from harness.hunt.core.target import TargetOptions
-from harness.matrix import load_matrix
+from harness.matrix import load_matrix_if_any
 from harness.matrix.job import Job
 from nightowl_base.errors import InputError
 from nightowl_base.git import known_repository
@@ -125,7 +125,7 @@ def repository_and_recipe(
     if asked.source == "release":
         return Releases.published(), asked
     folder = known_repository(given)
-    matrix = load_matrix(target.matrix) if target.check else None
+    matrix = load_matrix_if_any(target.matrix) if target.check else None
     if matrix and (keys := matrix.settings.hunt):
         folder = folder or matrix.folder / Path(keys.repo).expanduser()
         if not asked.command and not asked.source:

@@ -34,7 +34,7 @@ def sentence_of(verdict: str, rows: Sequence[ComparisonRow], before: str, after:
 def next_step_of(rows: Sequence[ComparisonRow]) -> str | None:
     undecided = [row for row in rows if row.verdict == "undecided"]
     if any(row.measure == "failures" for row in undecided):
-        return "For a check that fails only at times, use `nightowl verify`."
+        return "For a check that fails only at times, see `nightowl verify --help`."
     if undecided:
         return "To settle undecided rows, raise --rounds (speed) or ask more questions (accuracy)."
     return None

@@ -27,7 +27,7 @@ from nightowl_base.counts import Counts
 from nightowl_base.intervals import describe_rate, percent
 from nightowl_base.secrets import Masker
 from nightowl_base.textfile import write_atomically
-from nightowl_base.wording import counted, short_path
+from nightowl_base.wording import counted
 
 _RELIABLE = 0.9
 _SCRIPTS_PORT = 8000
@@ -53,7 +53,6 @@ def conclude(home: Home, failure: Attempt | None, hunt: Hunt, question: ShrinkQu
         "before": {"requests": len(procedure.whole.trace.requests), **asdict(before)},
         "after": {"requests": len(left.requests), **asdict(after), "rounds": left.rounds},
     }
-    step = step and step.format(trace=shlex.quote(short_path(details["trace"] or Path())))
     hunt = replace(hunt, verdict=verdict, sentence=sentence, next_step=step)
     return Answer(replace(hunt, notes=[*hunt.notes, *notes]), details)
 
@@ -87,7 +86,7 @@ def _verdict(
         )
     else:
         needs = "needs no request. The engine failed by itself"
-    step = "Find the commit: nightowl bisect --good GOOD --bad BAD {trace}"
+    step = "To find the commit, give the trace to bisect; see `nightowl bisect --help`."
     return "shrunk", f"{subject} {needs} {measured}.", step
 
 

@@ -7,6 +7,7 @@ from flaky_tracker.quarantine import Entry
 from flaky_tracker.records import now
 from flaky_tracker.report.due import Schedule
 from flaky_tracker.report.faults import next_step
+from flaky_tracker.states.offers import Workplace
 from tests.support.histories import FIVE_OF_48, IMA, OOM
 from tests.support.reports import found, nights
 
@@ -123,8 +124,10 @@ def test_a_quarantine_covers_a_failure_until_it_expires(home, days, word):
 
 
 def test_a_failed_eval_is_reproduced_by_its_id_since_no_matrix_names_it(home):
-    step = next_step(found(home, nights("X", purpose="eval", id="0123abcd")))
-    assert step.command.endswith("0123abcd")
+    evaluated = nights("X", purpose="eval", id="0123abcd", config={"kind": "gsm8k"})
+    assert (
+        "--attempt 0123abcd" in next_step(found(home, evaluated, workplace=Workplace({}))).command
+    )
 
 
 def test_news_is_what_changed_state_and_what_was_never_seen(home):

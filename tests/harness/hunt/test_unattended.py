@@ -1,4 +1,5 @@
 import os
+import shlex
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from harness.hunt.core.target import TargetOptions, find_target
 from harness.hunt.crosscheck import crosscheck
 from harness.process.progress import Display
 from tests.support.engines import GSM8K_CONFIG, write_matrix
+from tests.support.offers import offered_by
 from tests.support.records import attempt, record
 from tests.support.repos import IMA, PASSES, fails
 from tests.support.stand_in_vllm import install_vllm, vllm_files
@@ -98,6 +100,11 @@ def test_a_crash_is_shrunk_bisected_and_checked_and_then_leads_every_view(
         assert f"Culprit: {commits[2][:12]}" in head, name
         assert "python3 " in head, name
     assert f"culprit {commits[2][:12]} |" in (report / "summary.md").read_text()
+    lines = offered_by(report / "hunts")
+    assert {line.split()[1] for line in lines} >= {"shrink", "replay", "bisect", "verify"}
+    for line in lines:
+        ran = nightowl(line.split()[1], "--max-time", "0.001", *shlex.split(line)[2:])
+        assert ran.status != 2, (line, ran.err)
     assert quick("status", "--json").json["culprits"] == [pursuit["culprit"]]
 
 
