@@ -10,7 +10,7 @@ _MARKDOWN = re.compile(r"\\(?=[\\`*_\[\]<>|&~$!#])|&#8288;")
 
 
 def offered_in(text):
-    return {html.unescape(found).strip() for found in _OFFERED.findall(text)}
+    return {html.unescape(found).strip() for found in _OFFERED.findall(text.replace("&amp;", "&"))}
 
 
 def offered_by(*folders):

@@ -4,6 +4,7 @@ from flaky_tracker.home import Home
 from flaky_tracker.report.faults import list_faults, next_step
 from flaky_tracker.report.summary import markdown_summary
 from flaky_tracker.report.webhook import Told, compose
+from flaky_tracker.states.sentences import NO_COMMAND
 from tests.support.histories import surveyed
 from tests.support.records import record
 from tests.support.reports import found, nights
@@ -29,7 +30,7 @@ def test_sixteen_failures_at_one_commit_are_told_once(home, quick, since):
     assert incident.command.endswith(f"--bad c{bad} check0")
     status = quick("status").out
     assert status.startswith(f"Incident: 16 checks on l4 began to fail together at c{bad}")
-    assert status.count("Reproduce:") == 1  # the older one's
+    assert status.count(NO_COMMAND) == 1  # the older one's
     assert len(quick("status", "older", "--json").json["incidents"]) == 0
     summary = markdown_summary(findings, list_faults(findings))
     assert ("#### Incidents" in summary, "→" in summary) == (True, False)

@@ -24,7 +24,9 @@ def test_a_slowdown_under_a_passing_gate_is_told_everywhere(quick):
     (shift,) = status["shifts"]
     assert (status["rows"][0]["state"], shift["is_worse"]) == ("passing", True)
     assert (shift["last_before"], shift["first_after"], shift["nights"]) == ("c39", "c40", 3)
-    assert "--metric tokens_per_second --good c39 --bad c40" in quick("status").out
+    assert "between c39 and c40" in quick("status").out
+    (shift,) = surveyed(Home(quick.home)).shifts
+    assert shift.command.endswith("--metric tokens_per_second --good c39 --bad c40 maths")
     (change,) = quick("report", "--json").json["changes"]
     assert "tokens_per_second fell from 8" in change["detail"]
     pages = [quick.home / "report" / "index.html", *quick.home.glob("report/checks/*.html")]
