@@ -55,7 +55,11 @@ class Culprit(msgspec.Struct, frozen=True, kw_only=True):
 
     def commands(self, script_path: str) -> list[str]:
         """List the shell lines that start the server and run the script."""
-        return [*filter(None, [self.serve]), f"python3 {shlex.quote(script_path)} {_SERVED_AT}"]
+        return script_commands(self.serve, script_path)
+
+
+def script_commands(serve: str | None, script_path: str) -> list[str]:
+    return [*filter(None, [serve]), f"python3 {shlex.quote(script_path)} {_SERVED_AT}"]
 
 
 def commit_span(commits: list[str]) -> str:
@@ -74,10 +78,14 @@ def culprits_among(hunts: Iterable[Hunt]) -> list[Culprit]:
 
 
 def script_text(home: Home, culprit: Culprit) -> str | None:
-    """Read the script. A hunt may have been imported, so its path must not lead out of the home."""
-    if culprit.script is None:
+    return stored_text(home, culprit.script)
+
+
+def stored_text(home: Home, within_home: str | None) -> str | None:
+    """Read a hunt's file. It may have been imported, so the path must not lead out of the home."""
+    if within_home is None:
         return None
-    path = (home.folder / culprit.script).resolve()
+    path = (home.folder / within_home).resolve()
     kept = (folder.resolve() for folder in (home.bundles_folder, home.hunts_folder))
     try:
         return read_text(path, MIB) if any(map(path.is_relative_to, kept)) else None

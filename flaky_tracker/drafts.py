@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from flaky_tracker.hunts import ComparisonRow, Hunt
+from flaky_tracker.hunts import Commit, ComparisonRow, Finding, Hunt
 from flaky_tracker.markup import markdown_block, markdown_text, more, one_line
 from nightowl_base.intervals import percent
+from nightowl_base.wording import counted, short
 
 # GitHub refuses a title past 256 characters and a body past 65,536.
 _LONGEST_TITLE = 250
@@ -77,10 +78,13 @@ def _comparison_cells(rows: Sequence[ComparisonRow]) -> Iterator[Sequence[str]]:
 
 
 def hunt_draft(hunt: Hunt) -> Draft:
-    since = f" since {hunt.blamed[0][:12]}" if hunt.verdict == "culprit" and hunt.blamed else ""
-    finding = hunt.title or (hunt.verdict or hunt.status).replace("_", " ")
+    blamed = short(hunt.blamed[0]) if hunt.verdict == "culprit" and hunt.blamed else None
+    since = f"{', fixed by' if hunt.seeks_fix else ' since'} {blamed}" if blamed else ""
+    what = f"{hunt.metric} moved" if hunt.metric else hunt.title or "a failure"
+    finding = what if blamed else hunt.title or (hunt.verdict or hunt.status).replace("_", " ")
     subject = f"{one_line(hunt.check, 80)} on {hunt.lane}"
-    if not hunt.faults or hunt.kind in ("compare", "verify"):  # these report on a change
+    is_about_a_change = hunt.kind in ("compare", "verify") or hunt.seeks_fix or hunt.metric
+    if is_about_a_change or not hunt.faults:
         title = one_line(f"{subject}: {one_line(finding, 120)}{since}", _LONGEST_TITLE)
         return Draft(title, "\n\n".join(filter(None, [*_finding(hunt), *_evidence(hunt)])))
     return failure_draft(
@@ -124,18 +128,18 @@ def _evidence_tables(hunt: Hunt) -> Iterator[str]:
             (
                 commit.commit[:12],
                 commit.subject,
-                commit.unjudgeable or f"{commit.failures} of {commit.runs}",
+                commit.unjudgeable or _measured(hunt, commit),
                 "" if commit.probability is None else percent(round(commit.probability, 3)),
             )
             for commit in told
             if commit in likeliest
         ]
-        yield table(["commit", "subject", "failed", "is the culprit"], rows)
+        yield table(["commit", "subject", hunt.metric or "failed", f"is the {hunt.sought}"], rows)
         yield more(len(told), len(rows), "commit")
     if hunt.findings:
         yield table(
-            ["switch", "setting", "failed", "effect"],
-            ((f.switch, f.setting, f"{f.failures} of {f.runs}", f.effect) for f in hunt.findings),
+            ["switch", "setting", hunt.metric or "failed", "effect"],
+            ((f.switch, f.setting, _measured(hunt, f), f.effect) for f in hunt.findings),
         )
     if hunt.faults:
         shown = hunt.faults[:_MOST_ROWS]
@@ -144,3 +148,9 @@ def _evidence_tables(hunt: Hunt) -> Iterator[str]:
             ((fault.signature, fault.kind, fault.title, fault.failures) for fault in shown),
         )
         yield more(len(hunt.faults), len(shown), "signature")
+
+
+def _measured(hunt: Hunt, found: Commit | Finding) -> str:
+    if not hunt.metric:
+        return f"{found.failures} of {found.runs}"
+    return "" if found.level is None else f"{found.level:.5g} in {counted(found.runs, 'run')}"

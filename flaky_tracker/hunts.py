@@ -6,6 +6,7 @@ the bundle with the same id.
 """
 
 import os
+import re
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
@@ -19,6 +20,7 @@ from nightowl_base.versioned import decode_versioned
 
 FORMAT_VERSION = 1
 MAX_HUNT_BYTES = 256 * MIB
+_RELEASE = re.compile(r"v\d+\.\d")
 
 Kind = Literal["repro", "verify", "isolate", "bisect", "compare", "shrink", "crosscheck"]
 # A hunt that was killed still reads `running`; its bundle's `is_running()` tells them apart.
@@ -130,6 +132,15 @@ class Hunt(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     footing: str | None = None  # a hash of the files that give its runs their meaning
     metric: str | None = None  # the number that it followed, in place of failures
     seeks_fix: bool = False  # a bisection whose `blamed` commits mended something
+
+    @property
+    def sought(self) -> str:
+        """Name what a bisection looks for."""
+        return "fix" if self.seeks_fix else "culprit"
+
+    @property
+    def is_over_releases(self) -> bool:
+        return bool(self.commits) and all(_RELEASE.match(each.commit) for each in self.commits)
 
 
 def hunt_path(home: Home, hunt_id: str) -> Path:

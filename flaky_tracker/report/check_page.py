@@ -3,12 +3,13 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 
 import numpy as np
 
+from flaky_tracker.culprits import Culprit
 from flaky_tracker.index.packing import FAILED, INFRA
 from flaky_tracker.markup import figure
 from flaky_tracker.records import Attempt
@@ -19,8 +20,9 @@ from flaky_tracker.report.logs import Logs
 from flaky_tracker.report.metric_charts import MetricCharts, metric_charts
 from flaky_tracker.report.nights import Slot
 from flaky_tracker.report.rate_charts import rate_charts
+from flaky_tracker.report.violations import is_traffic
 from flaky_tracker.states.history import Cell
-from flaky_tracker.states.results import Row
+from flaky_tracker.states.results import Incident, MetricShift, Row
 from flaky_tracker.states.sentences import verdict
 from flaky_tracker.store import Store
 
@@ -43,6 +45,12 @@ class Explanation:
     sentences: list[str]
     commands: list[tuple[str, str]]
 
+    @property
+    def headline(self) -> str:
+        """The first sentence without the check's name, which stands above it and may be long."""
+        subject = f"{self.row.check} on {self.row.lane} "
+        return self.sentences[0].replace(subject, f"On {self.row.lane} it ", 1)
+
 
 @dataclass(frozen=True)
 class CheckPage:
@@ -55,6 +63,13 @@ class CheckPage:
     earlier: list[Attempt]  # newest first
     flips: list[Departures[StoredFlip]]
     divergences: list[Departures[StoredDivergence]]
+    shifts: list[MetricShift] = field(default_factory=list)
+    culprits: list[Culprit] = field(default_factory=list)
+    incidents: list[Incident] = field(default_factory=list)
+
+    @property
+    def traffic(self) -> list[Attempt]:
+        return list(filter(is_traffic, self.latest))
 
     @property
     def failures(self) -> list[Attempt]:
@@ -69,6 +84,10 @@ def check_pages(
     keys = findings.history.columns.key
     depth = max(LISTED_ATTEMPTS, MOST_CHARTED_RECORDS // max(1, len(findings.cells)))
     depth = min(depth, CHARTED_ATTEMPTS)
+    incidents = defaultdict(list)
+    for incident in findings.survey.incidents:
+        for check in {check for check, _ in incident.checks}:
+            incidents[check].append(incident)
     for start in range(0, len(checks), _CHECKS_AT_ONCE):
         batch = checks[start : start + _CHECKS_AT_ONCE]
         rows = [row for check in batch for row in findings.rows_by_check[check]]
@@ -80,7 +99,8 @@ def check_pages(
             if any(attempt.metrics for attempt in listed[cell.check, cell.lane])
         )
         measured = _read(findings, store, charted)
-        yield from (_page(findings, logs, check, listed, measured) for check in batch)
+        for check in batch:
+            yield _page(findings, logs, check, listed, measured, incidents[check])
 
 
 def _read(findings: Findings, store: Store, keys: Iterable[list[int]]) -> _Records:
@@ -91,21 +111,31 @@ def _read(findings: Findings, store: Store, keys: Iterable[list[int]]) -> _Recor
 
 
 def _page(
-    findings: Findings, logs: Logs, check: str, listed: _Records, measured: _Records
+    findings: Findings,
+    logs: Logs,
+    check: str,
+    listed: _Records,
+    measured: _Records,
+    incidents: list[Incident],
 ) -> CheckPage:
     rows = findings.rows_by_check[check]
     lanes = [sorted(listed[check, row.lane], key=_age) for row in rows]
     latest = [attempt for attempts in lanes for attempt in attempts[:1]]
+    shifts = [shift for shift in findings.survey.shifts if shift.check == check]
+    current = findings.renames.current
     return CheckPage(
         check=check,
         rows=rows,
         explanations=[_explain(findings, r) for r in rows if r.state != "passing" or r.stale],
         rates=rate_charts(findings.history, [(r, findings.cells[check, r.lane]) for r in rows]),
-        metrics=metric_charts({row.lane: measured[check, row.lane] for row in rows}),
+        metrics=metric_charts({row.lane: measured[check, row.lane] for row in rows}, shifts),
         latest=latest,
         earlier=sorted((attempt for attempts in lanes for attempt in attempts[1:]), key=_age),
         flips=departures(latest, logs, "flipped", StoredFlip),
         divergences=departures(latest, logs, "diverged", StoredDivergence),
+        shifts=shifts,
+        culprits=[found for found in findings.survey.culprits if current(found.check) == check],
+        incidents=incidents,
     )
 
 

@@ -12,6 +12,7 @@ from flaky_tracker.report.summary import SIMULATED
 # In a longer range, commits that were neither run nor likely are summed up in one row.
 MOST_UNFOLDED_COMMITS = 30
 LIKELY = 0.005
+_FIX_WORDS = {"culprit": "fix found", "range": "fix in range"}
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ def hunt_word(hunt: Hunt, home: Home) -> str:
         bundle = home.bundle(hunt.id)
         alive = bundle.plan_path.is_file() and bundle.is_running()
         return "running" if alive else "interrupted"
+    if hunt.seeks_fix and hunt.verdict in _FIX_WORDS:
+        return _FIX_WORDS[hunt.verdict]
     return (hunt.verdict or hunt.status).replace("_", " ")
 
 

@@ -2,13 +2,20 @@
 
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from flaky_tracker.diagnosis.lines import plain_text
 from flaky_tracker.diagnosis.reading import read_blocks
 from flaky_tracker.markup import clipped, page_path
 from flaky_tracker.records import Attempt
+from flaky_tracker.report.violations import (
+    MOST_VIOLATIONS,
+    VIOLATIONS_LOG,
+    ShownViolation,
+    read_violations,
+    shown_violation,
+)
 from flaky_tracker.store import Store
 from nightowl_base.errors import InputError
 from nightowl_base.textfile import MIB
@@ -36,7 +43,7 @@ class LogCopy:
     path: str
     name: str
     attempt: Attempt
-    lines: Passage
+    lines: Passage  # none for the log of violations
     deciding: int | None
 
 
@@ -54,6 +61,21 @@ class Logs:
             names = (name for name in attempt.logs if name not in _NOT_FOR_PEOPLE)
             self._links[attempt.id] = [self._copy(attempt, name) for name in names]
         return self._links.get(attempt.id, [])
+
+    def violations(self, attempt: Attempt) -> list[ShownViolation]:
+        """Show each rule that the attempt broke, the unexpected ones first."""
+        if not attempt.violations:
+            return []
+        links = (link.href for link in self.links(attempt) if link.name == VIOLATIONS_LOG)
+        page, broken = next(links, None), attempt.violations[:MOST_VIOLATIONS]
+        places = [page and f"{page}#violation-{number}" for number in range(1, len(broken) + 1)]
+        try:
+            examples = read_violations(self.locate(attempt, VIOLATIONS_LOG))
+        except InputError as error:
+            shown = map(ShownViolation, broken, places)
+            return [replace(each, problem=error.cause) for each in shown]
+        found = (examples.get(each.signature) for each in broken)
+        return list(map(shown_violation, broken, found, places))
 
     def take_copies(self) -> list[LogCopy]:
         """Those made since the last call."""
@@ -83,6 +105,9 @@ class Logs:
             return LogLink(name, None, f"cannot be read: {error.strerror}")
         if not lines:
             return LogLink(name, None, "empty")
+        if name == VIOLATIONS_LOG and attempt.violations:  # its page lays them out instead
+            self._bytes += self.locate(attempt, name).stat().st_size
+            lines, deciding = [], None
         self._bytes += sum(len(text) for _, text in lines)
         path = page_path("logs", f"{attempt.id} {name}")
         self._copies.append(LogCopy(path, name, attempt, lines, deciding))

@@ -8,10 +8,13 @@ from flaky_tracker.markup import day, figure
 from flaky_tracker.metrics import COMPANIONS, measured_names
 from flaky_tracker.records import Attempt
 from flaky_tracker.report.charts import Axis, Chart, Point
+from flaky_tracker.report.violations import is_traffic
 from flaky_tracker.states.history import moment
+from flaky_tracker.states.results import MetricShift
 from nightowl_base.wording import short
 
 _MOST_METRICS = 8
+_ABOUT_TRAFFIC = {"tolerance", "noise"}  # shown with what it exercised
 # No measurement is this large, and an axis around it would overflow.
 _LARGEST = 1e100
 
@@ -56,9 +59,12 @@ KNOWN = (
 )
 
 
-def metric_charts(lanes: Mapping[str, Sequence[Attempt]]) -> list[MetricCharts]:
-    found = []
-    for metric in _charted([attempt for attempts in lanes.values() for attempt in attempts]):
+def metric_charts(
+    lanes: Mapping[str, Sequence[Attempt]], shifts: Sequence[MetricShift] = ()
+) -> list[MetricCharts]:
+    found, moved = [], {(shift.metric, shift.lane): shift for shift in shifts}
+    everything = [attempt for attempts in lanes.values() for attempt in attempts]
+    for metric in _charted(everything, {shift.metric for shift in shifts}):
         series = {
             lane: sorted(measured, key=_time)
             for lane, attempts in lanes.items()
@@ -69,16 +75,21 @@ def metric_charts(lanes: Mapping[str, Sequence[Attempt]]) -> list[MetricCharts]:
             _chart(metric, lane, own, axis, min(times), max(times))
             for (lane, own), axis in zip(series.items(), _axes(metric, series), strict=True)
         ]
+        for chart in charts:
+            if chart.layers and (shift := moved.get((metric.name, chart.lane))):
+                _draw_shift(chart, metric, shift, min(times), max(times))
         found += [MetricCharts(metric, charts)] if charts else []
     return found
 
 
-def _charted(attempts: list[Attempt]) -> list[Metric]:
-    """The known metrics, then others that are no plain count and no companion of another."""
+def _charted(attempts: list[Attempt], moved: set[str]) -> list[Metric]:
+    """Those that moved, the known ones, then others that are no count and no companion."""
     names = {name for attempt in attempts for name in attempt.metrics}
-    others = sorted(measured_names(attempts) - {metric.name for metric in KNOWN})
+    unwanted = _ABOUT_TRAFFIC - moved if any(map(is_traffic, attempts)) else set()
+    others = sorted(measured_names(attempts) - {metric.name for metric in KNOWN} - unwanted)
     known = [metric for metric in KNOWN if metric.name in names]
-    return [*known, *(Metric(name, name) for name in others)][:_MOST_METRICS]
+    metrics = [*known, *(Metric(name, name) for name in others)]
+    return sorted(metrics, key=lambda metric: metric.name not in moved)[:_MOST_METRICS]
 
 
 def _time(attempt: Attempt) -> float:
@@ -130,6 +141,20 @@ def _chart(
             for x, a in zip(places, attempts, strict=True)
         ]
     return chart
+
+
+def _draw_shift(chart: Chart, metric: Metric, shift: MetricShift, start: float, end: float) -> None:
+    at = (shift.started_at.timestamp() - start) / (end - start or 1)
+    if not 0 <= at <= 1:
+        return
+    low, high = chart.axis.low, chart.axis.high
+    before, after = (min(high, max(low, level)) for level in (shift.before, shift.after))
+    chart.line("change", [(at, low), (at, high)])
+    chart.line("stood", [(0, before), (at, before)])
+    chart.line("stood", [(at, after if shift.shape == "step" else before), (1, after)])
+    chart.flags = [
+        (at, f"{shift.shape}: {metric.show(shift.before)} to {metric.show(shift.after)}")
+    ]
 
 
 def _steps(points: list[Point]) -> list[Point]:

@@ -83,7 +83,9 @@ def _draw_stretches(
             bad = next((n for n in later if names[commits[n]] == change.first_after), cut)
             chart.box("range", min(at, edges[good, 1]), edges[bad, 1], axis.low, axis.high)
         chart.line("change", [(at, axis.low), (at, axis.high)])
-        chart.flags = [(at, f"{change.direction} at {short(change.likeliest)}")]
+        # Several are numbered, as in the page's list of them, since their labels would overlap.
+        label = f"{change.direction} at {short(change.likeliest)}"
+        chart.flags.append((at, str(len(chart.flags) + 1) if row.changes[1:] else label))
     for rate, (start, end) in zip(rates, pairwise(cuts), strict=True):
         left, right = edges[start, 0], edges[min(end, len(edges) - 1), int(end == len(edges))]
         tone, level = " bad" if rate.failures else "", rate.failures / rate.attempts

@@ -33,6 +33,12 @@ class SignaturePage:
     quarantine: list[Excuse]
     draft: Draft
 
+    @property
+    def violator(self) -> Attempt | None:
+        """The latest sighting in which a request broke a rule with this signature."""
+        own = self.signature.signature
+        return next((a for a in self.sightings for v in a.violations if v.signature == own), None)
+
 
 class SignaturePages:
     def __init__(self, findings: Findings, store: Store) -> None:

@@ -29,10 +29,12 @@ from flaky_tracker.report.matrix import StateGrid
 from flaky_tracker.report.names import name_html, shortened
 from flaky_tracker.report.night_page import lane_strips, sort_tonight
 from flaky_tracker.report.publish import publish
+from flaky_tracker.report.shrinks import Shrinks
 from flaky_tracker.report.signature_page import SignaturePages
 from flaky_tracker.report.strips import strip_of
 from flaky_tracker.report.summary import MOST_CULPRITS, SIMULATED, json_summary, markdown_summary
 from flaky_tracker.report.verdict import OVERDUE_SECONDS, describe_outcomes
+from flaky_tracker.report.violations import exercised
 from flaky_tracker.states import sentences, shifts
 from flaky_tracker.store import Store
 from nightowl_base import intervals, wording
@@ -90,7 +92,7 @@ class Site:
         for hunt in self.hunts:
             for check in {row.check for row in hunt.rows} or {hunt.check}:
                 self.hunts_by_check.setdefault(findings.renames.current(check), []).append(hunt)
-        self.logs = Logs(store)
+        self.logs, self.shrinks = Logs(store), Shrinks(store.home)
         checks = [check for check in self.matrix.checks if check in findings.rows_by_check]
         self._checks = dict.fromkeys(checks[:MOST_CHECK_PAGES])
         self.marks = Marks(findings, self.matrix)
@@ -154,6 +156,7 @@ class Site:
                     draft = led_by(page_of_hunt.draft, culprit, script)
                     page_of_hunt = replace(page_of_hunt, draft=draft)
             yield self._render(self.hunt_path(hunt), "hunt", page=page_of_hunt)
+        yield from self.shrinks.scripts(self.hunts)
         signatures = SignaturePages(self.findings, self.store)
         for name, fault in self._signatures.items():
             page = signatures.page(fault, self.findings.signatures[name])
@@ -191,6 +194,7 @@ class Site:
             "day": text.day,
             "day_and_time": text.day_and_time,
             "duration": wording.duration,
+            "exercised": exercised,
             "figure": text.figure,
             "interval": text.interval,
             "listed": listed,

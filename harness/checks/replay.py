@@ -77,8 +77,9 @@ class ReplayCheck(ModelCheck):
         def is_sought(violation: Violation) -> bool:
             return not recorded or diagnosis_of(violation).signature in recorded
 
+        evidence.measure(requests=len(trace.requests))  # first, since a crash ends the attempt
         playback = replay(trace, context.client, is_sought, is_unused=is_unused)
-        evidence.measure(requests=len(trace.requests), rounds=playback.rounds)
+        evidence.measure(rounds=playback.rounds)
         if (noise := playback.noise) and noise.tolerance is not None:
             evidence.measure(tolerance=noise.tolerance, alternatives=noise.top)
         again = list(filter(is_sought, playback.violations))
