@@ -141,8 +141,14 @@ def _other_lines(found: Any, answer: Any) -> list[AnswerLine]:
         return [
             AnswerLine(clipped(name, 60), clipped(_plain(v), _LONGEST_TEXT)) for name, v in facts
         ]
-    rows = (choice.get("tokens") for choice in _dicts(answer) if isinstance(step, int))
-    picks = {str(row[step]) for row in rows if isinstance(row, list) and step in range(len(row))}
+    rows = (choice.get("tokens") for choice in _dicts(answer))
+    picks = {
+        str(token)
+        for row in rows
+        if isinstance(row, list)
+        for n, token in enumerate(row)
+        if n == step
+    }
     ranked = sorted(top, key=lambda token: -top[token])
     lines = []
     for rank, token in enumerate(ranked):
