@@ -15,7 +15,13 @@ from harness.hunt.core.session import Answer, HuntOptions, open_session
 from harness.hunt.core.target import Target
 from harness.hunt.decide.graph import CommitGraph
 from harness.hunt.decide.levels import LEAST_RUNS, LevelBelief, LevelPlanner
-from harness.hunt.numbers.series import MetricSeries, describe_pairs, describe_step, is_luck
+from harness.hunt.numbers.series import (
+    COMPUTED,
+    MetricSeries,
+    describe_pairs,
+    describe_step,
+    is_luck,
+)
 from harness.hunt.pace import Pace
 from harness.hunt.rounds import PlannedRun
 from harness.matrix.job import Job
@@ -189,5 +195,10 @@ def bisect_metric(
     ):
         builds.require_startable()
         session.save(metric=metric, seeks_fix=request.seeks_fix)
-        series, subjects = MetricSeries(metric, session.bundle), repo.subjects(graph.commits)
-        return session.pursue(MetricBisect(planner, series, builds, subjects, request.build_cost))
+        subjects = repo.subjects(graph.commits)
+
+        def anew() -> MetricBisect:
+            series = MetricSeries(metric, session.bundle)
+            return MetricBisect(planner, series, builds, subjects, request.build_cost)
+
+        return session.pursue(anew(), anew=anew if metric in COMPUTED else None)

@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterable
 from dataclasses import replace
 
+from flaky_tracker.hunts import Hunt
 from flaky_tracker.records import Attempt
 from harness.engine.forking import ForkServers
 from harness.matrix.job import Job
@@ -52,13 +53,19 @@ class FastStarts:
         is_late = self._half_time is not None and time.monotonic() > self._half_time
         return is_late and bool(unproven_forks(attempts, None))
 
-    def end_if_unproven(self, attempts: Iterable[Attempt], signature: str | None) -> str | None:
-        """Set the forked attempts aside, and say so, unless one showed the fault."""
-        self.set_aside = {attempt.id for attempt in unproven_forks(attempts, signature)}
+    def end_if_unproven(self, attempts: Iterable[Attempt], so_far: Hunt) -> str | None:
+        """Set the forked attempts aside, and say so, unless they showed the fault or the step."""
+        if so_far.metric is None:
+            unproven = unproven_forks(attempts, so_far.signature)
+        else:
+            has_step = so_far.verdict in ("culprit", "range")
+            unproven = [] if has_step else list(filter(was_forked, attempts))
+        self.set_aside = {attempt.id for attempt in unproven}
         if not self.set_aside:
             return None
         self._half_time = None
+        sought = f"A step in {so_far.metric}" if so_far.metric else "The fault"
         return (
-            f"The fault did not show in {counted(len(self.set_aside), 'attempt')} with fast "
+            f"{sought} did not show in {counted(len(self.set_aside), 'attempt')} with fast "
             "starts, which can hide one. Only cold starts count."
         )

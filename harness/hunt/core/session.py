@@ -171,8 +171,8 @@ class Session:
         self._catch_up(question)
         if anew is None or not any(map(was_forked, self._noted.values())):
             return None
-        sought = question.answer(self._so_far()).hunt.signature
-        if not (note := self._forks.end_if_unproven(self._noted.values(), sought)):
+        so_far = question.answer(self._so_far()).hunt
+        if not (note := self._forks.end_if_unproven(self._noted.values(), so_far)):
             return None
         self.display.tell(note)
         self._noted, self.hunt = {}, replace(self.hunt, notes=[*self.hunt.notes, note])

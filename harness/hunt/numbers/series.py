@@ -17,6 +17,8 @@ from nightowl_base.errors import InputError
 from nightowl_base.wording import counted
 
 SECONDS, DRIFT = "seconds", "drift"
+# What the engine computes, as against how fast or in how much memory, which a fork would change.
+COMPUTED = (DRIFT, "nll", "accuracy")
 # An arm is given up after so many runs in a row without a value.
 _MOST_GAPS = 5
 _NOT_FINITE = "it was not finite"

@@ -11,7 +11,8 @@ from harness.engine.build import Build
 from harness.engine.forking import obstacle_to_forking
 from tests.support.cli import finish
 from tests.support.engines import living, wait_until, write_matrix
-from tests.support.stand_in_vllm import imports, install_vllm
+from tests.support.repos import Repo
+from tests.support.stand_in_vllm import imports, install_vllm, vllm_files
 
 LOGPROBS = {"kind": "logprobs", "model": "scripted", "expected_nll": 2}
 CRASH = '["--fault", "exit", "--last-words", "KeyError: 7"]'
@@ -57,6 +58,23 @@ def test_a_fault_that_forks_hide_is_tried_cold_and_counted_without_them(quick, s
     assert starts(quick) == [("forked", "passed")] * 2 + [("cold", "failed")] * 2
     assert (result.status, result.json["attempts"], result.json["failures"]) == (1, 2, 2)
     assert "did not show in 2 attempts with fast starts" in result.json["notes"][0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("shows", "start"), [("True", "forked"), ("not forked", "cold")])
+def test_a_computed_number_is_bisected_on_forks_unless_they_hide_its_step(
+    quick, site, tmp_path, shows, start
+):
+    site()
+    repo = Repo(tmp_path / "vllm")
+    good = repo.commit("Begin", vllm_files(tmp_path))
+    bad = repo.commit("Round", vllm_files(tmp_path, f'["--nll", "2.01"] if {shows} else []'))
+
+    ends = ("--repo", repo.folder, "--good", good, "--bad", bad)
+    result = quick("bisect", "it", *ends, "--metric", "nll", "--json")
+
+    assert (result.json["verdict"], result.json["commit"]) == ("culprit", bad)
+    assert (starts(quick)[0][0], starts(quick)[-1][0]) == ("forked", start)
 
 
 def test_a_start_that_fails_only_when_forked_is_no_failure(quick, site, journal):
