@@ -35,10 +35,12 @@ _USUALLY_NEEDED = 2.0
 class Shrinker:
     """Makes searches, and carries what one learns of the failure rate to the next."""
 
-    def __init__(self, seen: Counts, width: int = 1, failure_cost: float = 1) -> None:
+    def __init__(
+        self, seen: Counts, width: int = 1, failure_cost: Callable[[], float] = lambda: 1
+    ) -> None:
         """`seen` are runs of the whole list. A batch has `width` candidates.
 
-        A failure costs as much as `failure_cost` passes, so the dearer it is, the bolder the cuts.
+        `failure_cost` says how many passes a failure costs. The dearer it is, the bolder the cuts.
         """
         passes = seen.attempts - seen.failures
         self._rates = _normalised(_RATE_PRIOR * _RATES**seen.failures * (1 - _RATES) ** passes)
@@ -95,10 +97,10 @@ class Shrinker:
 
     def _batch(self, belief: Floats, reached: int) -> list[int]:
         """Each step is chosen as if those before it had passed."""
-        steps = [_most_telling(belief, reached, self._failure_cost)]
+        steps = [_most_telling(belief, reached, self._failure_cost())]
         while len(steps) < self._width:
             belief = _updated(belief, steps[-1], False)
-            steps.append(_most_telling(belief, reached, self._failure_cost))
+            steps.append(_most_telling(belief, reached, self._failure_cost()))
         return steps
 
 

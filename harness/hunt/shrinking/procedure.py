@@ -13,6 +13,7 @@ from evals.traffic.trace import Request
 from harness.hunt.decide.shrink import Search, Shrinker
 from harness.hunt.decide.shrink_rate import STREAK, surest, tally
 from harness.hunt.ladder import Switch
+from harness.hunt.shrinking.cost import RestartCost
 from harness.hunt.shrinking.cuts import (
     Cut,
     Option,
@@ -31,8 +32,6 @@ RUNS_TO_GIVE_UP = 29
 MEASURING_RUNS = 10
 # A whole trace that is this quick is played a few times, only to say what its rate was.
 _QUICK_SECONDS, _QUICK_RUNS = 10, 3
-# A breakdown costs a new engine. Even a forked one on a CPU takes as long as so many short plays.
-_RESTART_COST = 8
 
 
 class Procedure:
@@ -42,6 +41,7 @@ class Procedure:
         """Without `can_start`, every run goes to someone else's server."""
         self.whole = replace(whole, stage=BEFORE)
         self.result: Trial | None = None
+        self.cost = RestartCost()
         self._can_start = can_start
         self._switches = switches
         self._width = width
@@ -71,7 +71,10 @@ class Procedure:
 
     def _shrink(self, trial: Trial, seen: Counts, start: Start) -> Search[Trial, None]:
         broke_a_rule = any(fault.rule for fault in trial.trace.faults)
-        shrinker = Shrinker(seen, self._width, 1 if broke_a_rule else _RESTART_COST)
+        is_engine_lost = trial.start == "warm" and not broke_a_rule
+        shrinker = Shrinker(seen, self._width, self.cost.in_passes if is_engine_lost else lambda: 1)
+        if len(trial.trace.requests) > 2:  # with short texts, every later run is quicker
+            trial = yield from _with_least_tokens(replace(trial, stage="dropping requests"))
         trial = yield from _fewer_requests(shrinker, trial)
         if len(trial.trace.requests) == 1 and self._can_start and not broke_a_rule:
             empty = replace(trial.of([]).played(1), start=start)
@@ -103,12 +106,15 @@ def _fewer_options(shrinker: Shrinker, trial: Trial) -> Search[Trial, Trial]:
     return keeping((yield from shrinker.needed(options, keeping)))
 
 
-def _fewer_tokens(shrinker: Shrinker, trial: Trial) -> Search[Trial, Trial]:
-    trial = replace(trial, stage="dropping tokens")
-    # Most faults need no particular text, which one run can show.
+def _with_least_tokens(trial: Trial) -> Search[Trial, Trial]:
+    """Most faults need no particular text, which one run can show."""
     least = [shorter(shorter(each, "answer")[-1], "head")[-1] for each in trial.trace.requests]
-    if least != trial.trace.requests and any((yield [trial.of(least)])):
-        return trial.of(least)
+    is_enough = least != trial.trace.requests and any((yield [trial.of(least)]))
+    return trial.of(least) if is_enough else trial
+
+
+def _fewer_tokens(shrinker: Shrinker, trial: Trial) -> Search[Trial, Trial]:
+    trial = yield from _with_least_tokens(replace(trial, stage="dropping tokens"))
     for place in range(len(trial.trace.requests)):
         trial, _ = yield from _cut(shrinker, trial, place, "answer", likely=True)
         # What matters may be in the middle of a prompt, so its two ends take turns.

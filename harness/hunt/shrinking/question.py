@@ -66,6 +66,8 @@ class ShrinkQuestion:
         while self._batch and not self._lacking([]):
             runs = [(trial, *self._waiting[trial.key].popleft()) for trial in self._batch]
             self.runs += runs
+            for _, each, _ in runs:
+                self.procedure.cost.note(each.timings)
             try:
                 self._batch = self._search.send([failed for _, _, failed in runs])
             except StopIteration:

@@ -66,7 +66,7 @@ def test_luck_neither_loses_the_cause_nor_keeps_much_else():
 
 def test_dear_failures_are_traded_for_passes():
     def failures(cost):
-        search = Shrinker(ALWAYS, failure_cost=cost).needed(range(500), list)
+        search = Shrinker(ALWAYS, failure_cost=lambda: cost).needed(range(500), list)
         kept, batches = drive(search, {100, 400}.issubset)
         assert kept == [100, 400]
         return sum({100, 400}.issubset(batch[0]) for batch in batches)

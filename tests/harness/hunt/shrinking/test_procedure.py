@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from evals.traffic.trace_file import TracedFault
 from harness.checks.replay import ReplayCheck
 from harness.hunt.ladder import users_switch
+from harness.hunt.shrinking.cost import RestartCost
 from harness.hunt.shrinking.procedure import MEASURING, Procedure
 from harness.hunt.shrinking.trial import Trial
 from harness.hunt.shrinking.ways import pressure
@@ -135,3 +136,23 @@ def test_requests_that_are_too_short_to_meet_are_made_to_linger():
     result, measured, _ = shrunk(fails)
     assert [each.id for each in result.trace.requests] == [118, 120]
     assert all(measured)
+
+
+def test_texts_that_play_no_part_go_before_the_requests_do():
+    def fails(trial):
+        return {"top_k", "seed"} <= {name for each in trial.trace.requests for name in each.body}
+
+    result, _, trials = shrunk(fails)
+    assert len(result.trace.requests) == 2
+    assert not any(b"poison" in t.content for t in trials if t.stage == "dropping requests")
+
+
+def test_a_restart_is_priced_by_the_latest_runs():
+    cost = RestartCost()
+    assert cost.in_passes() == 1
+    for timings in [{"startup": 6, "check": 12}] * 3:
+        cost.note(timings)
+    assert cost.in_passes() == 1.5
+    for timings in [{"check": 1}] * 3:
+        cost.note(timings)
+    assert cost.in_passes() == 7
