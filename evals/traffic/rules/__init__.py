@@ -144,7 +144,7 @@ RULES = (
     TrafficRule(
         "seed",
         "a seed repeats",
-        lambda exchange, witness: exchange.is_seeded and not exchange.only_echoes,
+        twins.can_judge_a_seed,
         twins.a_seed_repeats,
         (*_COMPUTED, "pick"),
     ),

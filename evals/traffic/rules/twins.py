@@ -35,6 +35,12 @@ def stream_equals_whole(exchange: Exchange, witness: Witness) -> Iterator[Breach
             return
 
 
+def can_judge_a_seed(exchange: Exchange, witness: Witness) -> bool:
+    """Without token ids, only a finely computing engine's near ties can be told from a fault."""
+    is_telling = bool(exchange.with_ids()) or witness.tolerance <= _FINE_TOLERANCE
+    return exchange.is_seeded and not exchange.only_echoes and (is_telling or not witness.noise.top)
+
+
 def a_seed_repeats(exchange: Exchange, witness: Witness) -> Iterator[Breach]:
     if not _diverges(exchange, witness.twin(exchange)):
         return
@@ -115,19 +121,36 @@ def _beyond_a_near_tie(exchange: Exchange, alone: Exchange, witness: Witness) ->
         return False
     if exchange.option("top_p", 1) < 1 and witness.tolerance > _FINE_TOLERANCE:
         return False  # rounding can move that cut, and no bias on the two tokens does
+    if not exchange.with_ids():
+        return _holds_no_near_tie(exchange, witness)
     for index, (mine, theirs) in enumerate(zip(exchange.outputs, alone.outputs, strict=False)):
         pairs = enumerate(zip(mine.tokens or (), theirs.tokens or (), strict=False))
         step, (wanted, got) = next(((i, p) for i, p in pairs if p[0] != p[1]), (None, (0, 0)))
         if step is None or theirs.tokens is None:
             continue
-        penalty = exchange.option("repetition_penalty", 1)
-        nudge = witness.tolerance * max(penalty, 1 / penalty) ** 2 / 2
-        bias = dict(exchange.option("logit_bias", {}))
-        for token, change in ((wanted, nudge), (got, -nudge)):
-            bias[str(token)] = bias.get(str(token), 0) + change
+        bias = _nudged(exchange, witness, {wanted: 0.5, got: -0.5})
         least = min(exchange.option("min_tokens", 0), step + 1) or None
         nudged = witness.again(exchange, logit_bias=bias, max_tokens=step + 1, min_tokens=least)
         tokens = nudged.outputs[index].tokens or []
         if tokens[:step] == theirs.tokens[:step] and tokens[step:] not in ([], [wanted]):
             return tokens[step] == got or witness.tolerance <= _FINE_TOLERANCE
     return False
+
+
+def _holds_no_near_tie(exchange: Exchange, witness: Witness) -> bool:
+    """Whether the answer alone stays the same under a bias against each of its own tokens.
+
+    A text does not say at which token two answers part, so every one is tried at once.
+    """
+    alone = witness.again(exchange, return_token_ids=True)
+    against = {token: -1.0 for output in alone.outputs for token in output.tokens or ()}
+    bias = _nudged(exchange, witness, against)
+    return not _diverges(alone, witness.again(exchange, return_token_ids=True, logit_bias=bias))
+
+
+def _nudged(exchange: Exchange, witness: Witness, shares: dict[int, float]) -> dict[str, float]:
+    """The request's own bias, with each token moved by its share of the tolerance."""
+    penalty = exchange.option("repetition_penalty", 1)
+    nudge = witness.tolerance * max(penalty, 1 / penalty) ** 2
+    bias = dict(exchange.option("logit_bias", {}))
+    return bias | {str(t): bias.get(str(t), 0) + share * nudge for t, share in shares.items()}

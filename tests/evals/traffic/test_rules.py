@@ -89,6 +89,11 @@ PLANTED = [
     ("no-seed", [{"temperature": 2, "seed": 1}], "seed: a seed does not repeat, even alone"),
     (
         "crowded-seed",
+        [SLOW, {"temperature": 2, "seed": 1, "return_token_ids": False}],
+        "seed: a seed gives another answer in company",
+    ),
+    (
+        "crowded-seed",
         [SLOW, {"temperature": 2, "seed": 1}],
         "seed: a seed gives another answer in company",
     ),
