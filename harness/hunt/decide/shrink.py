@@ -30,6 +30,10 @@ _RATE_PRIOR = np.array([2 / 3 / (len(_RATES) - 1)] * (len(_RATES) - 1) + [1 / 3]
 _DRIFT = 0.01
 # How many items of a list are needed before anything is known: most known faults need 1 to 3.
 _USUALLY_NEEDED = 2.0
+# The chance that the later half holds the whole cause, the earlier, and each of the alternating
+# ones, which part neighbours. Below the last chance a half is tried no further.
+_IN_A_HALF, _GIVING_UP = (0.4, 0.4, 0.2, 0.2), 0.1
+_FEWEST_TO_HALVE = 4
 
 
 class Shrinker:
@@ -46,6 +50,38 @@ class Shrinker:
         self._rates = _normalised(_RATE_PRIOR * _RATES**seen.failures * (1 - _RATES) ** passes)
         self._width = width
         self._failure_cost = failure_cost
+
+    @property
+    def rate(self) -> float:
+        """How often the smallest candidate that has failed is expected to fail."""
+        return float(self._rates @ _RATES)
+
+    def halved(
+        self, items: Sequence[Item], build: Callable[[list[Item]], Candidate]
+    ) -> Search[Candidate, list[Item]]:
+        """Keep a half that fails, again and again. The later half is tried first.
+
+        To prove an item needed takes many passes, each as slow as the list is long. Halves that
+        take turns need no such proof, as long as the cause lies within one of them.
+        """
+        kept = list(items)
+        while len(kept) > _FEWEST_TO_HALVE:
+            middle = len(kept) // 2
+            halves = [kept[middle:], kept[:middle], kept[1::2], kept[::2]]
+            # Each half is a chain of one step: the cause is not within it, or it is.
+            beliefs = [np.outer([1 - chance, chance], self._rates) for chance in _IN_A_HALF]
+            failing = None
+            while failing is None:
+                chances = np.array([belief[1].sum() for belief in beliefs])
+                if chances.max() < _GIVING_UP:
+                    return kept
+                sides = np.resize(np.argsort(-chances, kind="stable"), self._width).tolist()
+                results = yield [build(halves[side]) for side in sides]
+                for side, failed in zip(sides, results, strict=True):
+                    beliefs[side] = _updated(beliefs[side], 1, failed)
+                    failing = side if failed and failing is None else failing
+            kept, self._rates = halves[failing], beliefs[failing].sum(axis=0)
+        return kept
 
     def needed(
         self,
@@ -79,14 +115,17 @@ class Shrinker:
         return [items[index] for index in sorted(kept)]
 
     def furthest(
-        self, prior: Sequence[float] | Floats, build: Callable[[int], Candidate]
+        self,
+        prior: Sequence[float] | Floats,
+        build: Callable[[int], Candidate],
+        confidence: float = CONFIDENCE,
     ) -> Search[Candidate, int]:
         """Find the last step that still fails, along a chain of ever smaller candidates.
 
         Step 0 is known to fail. `prior` weighs each step's chance of being the last.
         """
         belief, reached = _normalised(np.outer(prior, self._rates)), 0
-        while belief[reached].sum() < CONFIDENCE:
+        while belief[reached].sum() < confidence:
             steps = self._batch(belief, reached)
             results = yield [build(step) for step in steps]
             for step, failed in zip(steps, results, strict=True):
@@ -108,7 +147,13 @@ def shrink_list(
     items: Sequence[Item], fails: Callable[[list[Item]], bool], seen: Counts
 ) -> list[Item]:
     """Shrink `items` one run at a time."""
-    search = Shrinker(seen).needed(items, list, at_least_one=True)
+    shrinker = Shrinker(seen)
+
+    def shrunk() -> Search[list[Item], list[Item]]:
+        few = yield from shrinker.halved(items, list)
+        return (yield from shrinker.needed(few, list, at_least_one=True))
+
+    search = shrunk()
     try:
         batch = next(search)
         while True:

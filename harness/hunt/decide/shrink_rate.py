@@ -8,8 +8,8 @@ from nightowl_base.counts import Counts
 
 Way = TypeVar("Way")
 
-# A way that fails so often in a row is taken at once. It may have been lucky, which only costs
-# runs, since the search goes on learning the rate.
+# A way that fails in its first run, and so often with at most one pass between, is taken at once.
+# It may have been lucky, which only costs runs, since the search goes on learning the rate.
 STREAK = 2
 # Further runs of each way that failed only now and then.
 _DECIDING_RUNS = 6
@@ -19,10 +19,10 @@ def surest(ways: Sequence[Way], width: int = 1) -> Search[Way, tuple[Way, Counts
     """Try the ways in their order, cheapest first. None if the fault shows under none of them."""
     shown: list[tuple[Way, Counts]] = []
     for way in ways:
-        counts = Counts()
-        while counts.failures == counts.attempts < STREAK:
-            counts += yield from tally(way, min(width, STREAK), width)
-        if counts.failures == counts.attempts:
+        counts = yield from tally(way, min(width, STREAK), width)
+        if 0 < counts.failures < STREAK:
+            counts += yield from tally(way, STREAK + 1 - counts.attempts, width, 1)
+        if counts.failures >= STREAK:
             return way, counts
         shown += [(way, counts)] if counts.failures else []
     decided = []

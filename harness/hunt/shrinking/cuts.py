@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import takewhile
 from typing import Any, Literal
 
 from msgspec.structs import replace
@@ -18,6 +19,8 @@ _RULES_ON_OPTIONS = ("pick", "sampling")
 _TIMING = {"delay_seconds": 0, "hang_up_chunks": None, "hang_up_seconds": None}
 # With shorter answers, requests that are sent together may not meet in the engine.
 _SHORTEST_ANSWER = 16
+# For a trace that is played many times over, where another round makes up for a missed meeting.
+_BRIEFEST_ANSWER = 3
 _SHORTEST_PROMPT = 2
 _STEP = 2**-0.5  # each step of a chain keeps this share of the one before
 
@@ -64,9 +67,29 @@ def shorter(request: Request, cut: Cut) -> list[Request]:
     return [request, *(replace(request, body=each) for each in bodies)]
 
 
-def _with_shorter_answers(body: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def brief(requests: Sequence[Request]) -> list[Request]:
+    """Give each the briefest answer, and take away what all their prompts begin with."""
+    prompts = [each.body.get("prompt") for each in requests]
+    texts = [prompt for prompt in prompts if isinstance(prompt, str)]
+    are_texts = len(set(texts)) > 1 and len(texts) == len(prompts)
+    lines = zip(*(text.splitlines(keepends=True) for text in texts if are_texts), strict=False)
+    shared = sum(len(each[0]) for each in takewhile(lambda each: len(set(each)) == 1, lines))
+
+    def briefer(request: Request) -> Request:
+        if request.route not in GENERATING:
+            return request
+        *_, body = request.body, *_with_shorter_answers(request.body, _BRIEFEST_ANSWER)
+        own = {"prompt": body["prompt"][shared:] or body["prompt"]} if shared else {}
+        return replace(request, body=body | own)
+
+    return list(map(briefer, requests))
+
+
+def _with_shorter_answers(
+    body: dict[str, Any], least: int = _SHORTEST_ANSWER
+) -> Iterator[dict[str, Any]]:
     limits = {name: body[name] for name in (*_LIMITS, "min_tokens") if type(body.get(name)) is int}
-    for length in _lengths(max(limits.values(), default=0), _SHORTEST_ANSWER):
+    for length in _lengths(max(limits.values(), default=0), least):
         yield body | {name: min(value, length) for name, value in limits.items()}
 
 

@@ -17,6 +17,7 @@ from harness.hunt.shrinking.cost import RestartCost
 from harness.hunt.shrinking.cuts import (
     Cut,
     Option,
+    brief,
     options_in,
     plain_values,
     shorter,
@@ -32,6 +33,8 @@ RUNS_TO_GIVE_UP = 29
 MEASURING_RUNS = 10
 # A whole trace that is this quick is played a few times, only to say what its rate was.
 _QUICK_SECONDS, _QUICK_RUNS = 10, 3
+# An error leaves only a few tokens too many.
+_SURE_OF_TOKENS = 0.75
 
 
 class Procedure:
@@ -75,6 +78,8 @@ class Procedure:
         shrinker = Shrinker(seen, self._width, self.cost.in_passes if is_engine_lost else lambda: 1)
         if len(trial.trace.requests) > 2:  # with short texts, every later run is quicker
             trial = yield from _with_least_tokens(replace(trial, stage="dropping requests"))
+        if trial.trace.rounds > 1 and not broke_a_rule:
+            trial = yield from _briefer(shrinker, replace(trial, stage="dropping requests"))
         trial = yield from _fewer_requests(shrinker, trial)
         if len(trial.trace.requests) == 1 and self._can_start and not broke_a_rule:
             empty = replace(trial.of([]).played(1), start=start)
@@ -84,13 +89,14 @@ class Procedure:
         if len(trial.trace.requests) > 2:  # some may only have filled a wait that has now gone
             trial = yield from _fewer_requests(shrinker, trial)
         trial = replace(trial, start=start, stage="checking on a new engine")
-        checked = yield from surest(last_ways(trial, self._switches), self._width)
+        checked = yield from surest(last_ways(trial, shrinker.rate, self._switches), self._width)
         # What was found on cold starts is no artefact, however rarely it shows.
         self.result = checked[0] if checked else trial if start == "cold" else None
 
 
 def _fewer_requests(shrinker: Shrinker, trial: Trial) -> Search[Trial, Trial]:
     trial, requests = replace(trial, stage="dropping requests"), trial.trace.requests
+    requests = yield from shrinker.halved(requests, trial.of)
     weights = suspicion(requests, suspects_in(trial.trace))
     return trial.of((yield from shrinker.needed(requests, trial.of, weights, at_least_one=True)))
 
@@ -111,6 +117,13 @@ def _with_least_tokens(trial: Trial) -> Search[Trial, Trial]:
     least = [shorter(shorter(each, "answer")[-1], "head")[-1] for each in trial.trace.requests]
     is_enough = least != trial.trace.requests and any((yield [trial.of(least)]))
     return trial.of(least) if is_enough else trial
+
+
+def _briefer(shrinker: Shrinker, trial: Trial) -> Search[Trial, Trial]:
+    chain = [trial, trial.of(brief(trial.trace.requests))]
+    if chain[0] == chain[1]:
+        return trial
+    return chain[(yield from shrinker.furthest([1, 2], chain.__getitem__, _SURE_OF_TOKENS))]
 
 
 def _fewer_tokens(shrinker: Shrinker, trial: Trial) -> Search[Trial, Trial]:
@@ -134,7 +147,7 @@ def _cut(
     prior = [1.0] * len(chain)
     prior[-1 if likely else 0] = len(chain)
     at_step = partial(_with_request, trial, place, chain)
-    step = yield from shrinker.furthest(prior, at_step)
+    step = yield from shrinker.furthest(prior, at_step, _SURE_OF_TOKENS)
     return at_step(step), step
 
 

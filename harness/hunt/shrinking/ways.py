@@ -1,5 +1,6 @@
 """Ways to make a fault show more often than it did, cheapest first."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from evals.traffic.trace_file import MOST_AT_ONCE, TraceFile
 from harness.engine.dialects import dialect_of
 from harness.engine.launch import option_value
 from harness.hunt.ladder import Switch
+from harness.hunt.shrinking.cuts import brief
 from harness.hunt.shrinking.trial import Trial
 from harness.matrix.job import Job
 
@@ -19,7 +21,8 @@ from harness.matrix.job import Job
 _STRETCH = 32
 # A way is repeated within one start only up to so many requests.
 _MOST_PLAYED = 512
-_SOME_ROUNDS, _MANY_ROUNDS = 8, 32
+_SOME_ROUNDS, _BRIEF_ROUNDS, _MANY_ROUNDS, _MOST_ROUNDS = 8, 16, 32, 64
+_MISS_CHANCE = 0.01
 _COPIES = 4
 _LINGERING_TOKENS = 16
 _LEAST_CHUNK_TOKENS = 16
@@ -59,15 +62,20 @@ def first_ways(whole: Trial, switches: Sequence[Switch]) -> list[Trial]:
     alone = whole.of(_at_once([each for each in requests if each.id in ids]))
     if not suspects or whole.trace.controls_the_server:
         alone = stretch = whole
-    # Only a breakdown is led with it, since a rule's verdict may hang on an answer's length.
-    lead = [] if any(fault.rule for fault in whole.trace.faults) else [_lingering(alone)]
-    ways = [*lead, alone, stretch, _repeated(alone, _SOME_ROUNDS), whole.of(requests)]
+    ways = [alone, stretch]
+    # Only for a breakdown, since a rule's verdict may hang on an answer's length.
+    if not any(fault.rule for fault in whole.trace.faults):
+        ways = [_lingering(alone), *ways, _briefly_and_often(alone)]
+    ways += [_repeated(alone, _SOME_ROUNDS), whole.of(requests)]
     return _distinct([*ways, *_harder(stretch, switches), _repeated(alone, _MANY_ROUNDS)])
 
 
-def last_ways(small: Trial, switches: Sequence[Switch]) -> list[Trial]:
-    """A few requests cost little to repeat, so they always are."""
-    ways = [_repeated(small, _SOME_ROUNDS), _repeated(small, _MANY_ROUNDS)]
+def last_ways(small: Trial, rate: float, switches: Sequence[Switch]) -> list[Trial]:
+    """A few requests cost little to repeat, so they always are: until a miss is unlikely."""
+    times = math.log(_MISS_CHANCE) / math.log1p(-min(rate, 1 - _MISS_CHANCE))
+    # At least twice as often, since the search kept what failed, and so overrates it.
+    rounds = min(max(_SOME_ROUNDS, math.ceil(small.trace.rounds * max(2, times))), _MOST_ROUNDS)
+    ways = [_repeated(small, rounds), _repeated(small, max(2 * rounds, _MANY_ROUNDS))]
     return _distinct([*ways, *_harder(small, () if small.switch else switches)])
 
 
@@ -128,6 +136,13 @@ def _lingering(trial: Trial) -> Trial:
     if not _may_be_multiplied(trial.trace):
         return trial
     return trial.of([*map(longer, trial.trace.requests)])
+
+
+def _briefly_and_often(trial: Trial) -> Trial:
+    """A rare fault needs many rounds, so each should take as little time as it can."""
+    if not _may_be_multiplied(trial.trace):
+        return trial
+    return _repeated(trial.of(brief(trial.trace.requests)), _BRIEF_ROUNDS)
 
 
 def _repeated(trial: Trial, rounds: int) -> Trial:

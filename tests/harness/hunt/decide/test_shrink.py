@@ -72,3 +72,13 @@ def test_dear_failures_are_traded_for_passes():
         return sum({100, 400}.issubset(batch[0]) for batch in batches)
 
     assert failures(8) < 0.8 * failures(1)
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_halves_are_kept_while_one_holds_the_whole_cause(width):
+    def halved(cause):
+        return drive(Shrinker(ALWAYS, width).halved(range(64), list), cause.issubset)[0]
+
+    assert halved({5}) == [4, 5, 6, 7]
+    assert halved({5, 14}) == list(range(16))
+    assert len(halved({5, 41})) == 16, "alternating halves hold both twice over"

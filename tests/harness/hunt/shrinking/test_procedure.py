@@ -9,6 +9,7 @@ from evals.traffic.trace_file import TracedFault
 from harness.checks.replay import ReplayCheck
 from harness.hunt.ladder import users_switch
 from harness.hunt.shrinking.cost import RestartCost
+from harness.hunt.shrinking.cuts import brief
 from harness.hunt.shrinking.procedure import MEASURING, Procedure
 from harness.hunt.shrinking.trial import Trial
 from harness.hunt.shrinking.ways import pressure
@@ -64,7 +65,17 @@ def test_a_rare_fault_is_raised_by_repeating_it_within_a_start():
         lambda trial: poisoned(trial) and luck.random() > 0.85**trial.trace.rounds
     )
     assert len(result.trace.requests) == 1
-    assert sum(measured) >= 7
+    assert sum(measured) >= 9
+    assert result.trace.requests[0].body["max_tokens"] == 3, "so that a round takes little time"
+
+
+def test_the_examples_that_all_prompts_begin_with_go_first():
+    asked = [request(n, prompt=f"Q: 1+1\nA: 2\nQ: {n}+{n}", max_tokens=99) for n in (10, 11)]
+    assert [(each.body["prompt"], each.body["max_tokens"]) for each in brief(asked)] == [
+        ("Q: 10+10", 3),
+        ("Q: 11+11", 3),
+    ]
+    assert brief(asked[:1] * 2)[0].body["prompt"] == asked[0].body["prompt"]
 
 
 @pytest.mark.parametrize("setting", ["SLOW=1", "--max-num-batched-tokens", "--num-gpu-blocks"])
