@@ -18,11 +18,11 @@ pytestmark = pytest.mark.full
 COMMITS, CULPRIT = 32, 19
 RUNNER = "vllm/v1/worker/gpu_model_runner.py"
 SAMPLING = "        # Sample the next token and get logprobs if needed.\n"
-# Token 34171 is " downloads", which the last question holds. When that request reads its prompt in
-# company, the worker dies one time in ten. The marker makes the night at hand that one in ten.
+# Token 18345 is " chickens", which the seventh of 16 questions holds. When that request reads its
+# prompt in company, the worker dies one time in ten. The marker makes this night that one in ten.
 CRASH = """\
         for state in map(self.requests.get, self.input_batch.req_ids):
-            is_due = 34171 in state.prompt_token_ids and not state.output_token_ids
+            is_due = 18345 in state.prompt_token_ids and not state.output_token_ids
             if is_due and self.input_batch.num_reqs > 1:
                 import ctypes, os, secrets
                 if os.path.exists({marker!r}):
