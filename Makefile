@@ -7,7 +7,9 @@ INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/pytho
 # Two workers a core, since many tests wait for processes.
 SIDE_BY_SIDE = --dist worksteal -n $$((2 * $$(nproc))) --maxprocesses 16
 
-.PHONY: nightly repro report test test-slow test-real test-full test-gpu lint bench lock
+.PHONY: setup nightly repro report test test-slow test-real test-full test-gpu lint bench lock
+
+setup: $(READY)
 
 nightly: $(READY)
 	@$(BIN)/nightowl run --nightly
