@@ -1,6 +1,6 @@
 """Choose, among several ways to provoke a fault, the one to shrink from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from harness.hunt.decide.shrink import Search
@@ -15,14 +15,16 @@ STREAK = 2
 _DECIDING_RUNS = 6
 
 
-def surest(ways: Sequence[Way], width: int = 1) -> Search[Way, tuple[Way, Counts] | None]:
+def surest(
+    ways: Sequence[Way], width: int = 1, streak: Callable[[Way], int] = lambda way: STREAK
+) -> Search[Way, tuple[Way, Counts] | None]:
     """Try the ways in their order, cheapest first. None if the fault shows under none of them."""
     shown: list[tuple[Way, Counts]] = []
     for way in ways:
         counts = yield from tally(way, min(width, STREAK), width)
-        if 0 < counts.failures < STREAK:
-            counts += yield from tally(way, STREAK + 1 - counts.attempts, width, 1)
-        if counts.failures >= STREAK:
+        while 0 < counts.failures < streak(way) and counts.attempts - counts.failures < 2:
+            counts += yield from tally(way, min(width, streak(way) - counts.failures), width)
+        if counts.failures >= streak(way):
             return way, counts
         shown += [(way, counts)] if counts.failures else []
     decided = []

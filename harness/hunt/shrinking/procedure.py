@@ -54,7 +54,7 @@ class Procedure:
         if max((request.end for request in whole.trace.requests), default=0) <= _QUICK_SECONDS:
             yield from tally(whole, _QUICK_RUNS, width)
         ways = first_ways(replace(whole, stage="raising the rate"), self._switches)
-        if raised := (yield from surest(ways, width)):
+        if raised := (yield from surest(ways, width, _streak)):
             yield from self._shrink(*raised, "fresh")
         if self.result is None:
             # A kept engine or a forked one can hide a fault, or bring one about.
@@ -92,6 +92,11 @@ class Procedure:
         checked = yield from surest(last_ways(trial, shrinker.rate, self._switches), self._width)
         # What was found on cold starts is no artefact, however rarely it shows.
         self.result = checked[0] if checked else trial if start == "cold" else None
+
+
+def _streak(way: Trial) -> int:
+    """A rare fault that is taken for a sure one is never repeated, so that needs more proof."""
+    return STREAK + (way.trace.rounds == 1)
 
 
 def _fewer_requests(shrinker: Shrinker, trial: Trial) -> Search[Trial, Trial]:

@@ -167,3 +167,14 @@ def test_a_restart_is_priced_by_the_latest_runs():
     for timings in [{"check": 1}] * 3:
         cost.note(timings)
     assert cost.in_passes() == 7
+
+
+def test_two_lucky_failures_do_not_keep_a_rare_fault_from_being_repeated():
+    luck = iter([True, True])
+
+    def fails(trial):
+        is_lucky = trial.stage == "raising the rate" and next(luck, False)
+        return poisoned(trial) and (is_lucky or trial.trace.rounds > 1)
+
+    _, _, trials = shrunk(fails)
+    assert next(t for t in trials if t.stage == "dropping requests").trace.rounds > 1
