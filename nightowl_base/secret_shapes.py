@@ -69,6 +69,14 @@ _SHAPES = [
             rf"""{_USER_OPTION}(?P<secret>[\w-]{{12,}})(?=:(?![^\s'"]))""",
         ),
         (
+            (" login ",),  # as of docker, podman and helm
+            rf"""\blogin (?:\S+ ){{0,6}}?-p ['"]?(?P<secret>{_WORD}[^\s'"\\;)]*)""",
+        ),
+        (
+            ("curl ",),
+            r"""curl (?:\S+ ){0,12}?(?:-b|--cookie) ['"]?[\w.-]{1,80}=(?P<secret>[^\s'"\\;*]+)""",
+        ),
+        (
             ("hooks.slack.com", "/api/webhooks/"),
             r"(?:hooks\.slack\.com/\w+|discord(?:app)?\.com/api/webhooks)/(?P<secret>[\w/-]{20,})",
         ),

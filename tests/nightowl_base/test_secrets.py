@@ -74,6 +74,8 @@ def test_a_secret_is_masked_wherever_it_turns_up():
         ["-H", "Job-Token: SECRET-value"],
         ["-sSu", "me:SECRET-value"],
         ["-u", ":SECRET-value"],
+        ["docker", "login", "-u", "me", "-p", "SECRET-value", "registry"],
+        ["curl", "-s", "-b", "session=SECRET-value", "https://host/"],
         ["-u", "SECRET-value:"],
         ["-u", "me:a$b&SECRET"],
         ["--oauth2-bearer", "SECRET-value"],
