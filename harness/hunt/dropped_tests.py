@@ -21,6 +21,8 @@ _COUNT = re.compile(r"(\d+) (passed|failed|xpassed|skipped|xfailed|deselected|ig
 _UNITTEST = re.compile(r"^Ran (\d+) tests? in .*\n+(?:OK|FAILED)(.*)", re.M)
 _UNITTEST_SKIPS = re.compile(r"(?:skipped|expected failures)=(\d+)")
 _GTEST = re.compile(r"^\[ +(PASSED|FAILED|SKIPPED) +\] (\d+) tests?\b", re.M)
+_GO = re.compile(r"^ *--- (PASS|FAIL|SKIP): \S+ \([\d.]+s\)$", re.M)  # only -v shows every test
+_GO_WORDS = {"PASS": "passed", "FAIL": "failed", "SKIP": "skipped"}
 _RAN = ("passed", "failed", "xpassed")
 
 
@@ -63,6 +65,7 @@ def totals_in(output: str) -> SuiteTotals | None:
             counts[word] += int(number)
     for word, number in _GTEST.findall(output):
         counts[word.lower()] += int(number)
+    counts.update(_GO_WORDS[word] for word in _GO.findall(output))
     for number, rest in _UNITTEST.findall(output):
         skipped = sum(map(int, _UNITTEST_SKIPS.findall(rest)))
         counts.update(passed=int(number) - skipped, skipped=skipped)

@@ -127,6 +127,7 @@ def test_a_shell_line_runs_in_the_checkout_and_a_script_that_cannot_is_refused(h
         ("Ran 3 tests in 0.0s\n\nOK (skipped=1)", (2, 1)),
         ("[  PASSED  ] 2 tests.\n[  SKIPPED ] 1 test, listed below:", (2, 1)),
         ("test result: ok. 4 passed; 0 failed; 1 ignored; 0 measured", (4, 1)),
+        ("--- PASS: TestA (0.00s)\n    --- SKIP: TestA/b (0.00s)\nPASS", (1, 1)),
         ("the upload failed, 3 skipped", None),
     ],
 )
