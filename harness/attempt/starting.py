@@ -52,7 +52,7 @@ def start_engine(
 
 
 def _obstacle(job: Job) -> str | None:
-    if job.check.WANTS_FRESH_ENGINE or job.check.memory_cap():
+    if job.check.needs_a_cold_start() or job.check.memory_cap():
         return "this check judges its start, speed or memory"
     if any("{port}" in value for value in job.engine.env.values()):
         return "its environment changes with every start"

@@ -89,6 +89,10 @@ class Check(BaseModel):
         """Those of its keys, as they are recorded, whose change starts a new history."""
         return {name: value for name, value in keys.items() if name not in self.SCHEDULING_KEYS}
 
+    def needs_a_cold_start(self) -> bool:
+        """Whether a forked engine would change what this check measures."""
+        return self.WANTS_FRESH_ENGINE
+
     def on_lane(self, lane: str) -> Self:
         """The check as it runs there."""
         return self

@@ -62,6 +62,9 @@ class TrafficCheck(ModelCheck):
     def with_seed(self, seed: int) -> Self:
         return self.model_copy(update={"seed": seed})
 
+    def needs_a_cold_start(self) -> bool:
+        return False  # it wants an engine of its own only because it may kill it
+
     def on_lane(self, lane: str) -> Self:
         here = [fault for fault in self.expected if not fault.lanes or lane in fault.lanes]
         return super().on_lane(lane).model_copy(update={"expected": here})
