@@ -47,6 +47,7 @@ class TrafficSession:
             Coverage(),
         )
         self.fate: Fate = "alive"
+        self.has_played_every_round = False
         self._client, self._scorer, self._seed = client, scorer, seed
         self._longest, self._tolerance = longest_tokens, tolerance
         self._generator: TrafficGenerator | None = None
@@ -81,6 +82,7 @@ class TrafficSession:
                 yield self._play(traffic)
                 if self.fate != "alive" or (deadline and time.monotonic() > deadline):
                     return
+            self.has_played_every_round = True
             if deadline is None:
                 return
 

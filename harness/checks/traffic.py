@@ -108,7 +108,8 @@ class TrafficCheck(ModelCheck):
         ledger.raise_unexpected(engine_died=session.fate == "dead")
         if not session.coverage.judged["counts"]:
             raise InfraError("no rule was judged, since the server refused every request")
-        ledger.note_expected()
+        if session.has_played_every_round:  # or the requests that show them may not have been sent
+            ledger.note_expected()
         return summary_of(session, ledger, context.seed)
 
     def _send(self, context: Context, session: TrafficSession, ledger: ViolationLedger) -> None:

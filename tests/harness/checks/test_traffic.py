@@ -84,7 +84,9 @@ def test_an_expected_fault_excuses_nothing_else_and_its_requests_are_kept(quick,
 
 def test_an_expected_fault_that_has_gone_is_pointed_out(one_round, tmp_path):
     with serving() as engine:
-        result = api.traffic(url=engine.url, seed=3, expect=[MISCOUNT.signature], home=tmp_path)
+        asked = {"url": engine.url, "seed": 3, "expect": [MISCOUNT.signature], "home": tmp_path}
+        result, cut_short = api.traffic(**asked), api.traffic(**asked, seconds=0.001)
+    assert "did not show" not in str(cut_short["attempts"][0]["notes"])
     assert result["verdict"] == "passed"
     assert f"{MISCOUNT.signature} did not show" in result["attempts"][0]["notes"][0]
 
