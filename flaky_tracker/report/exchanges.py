@@ -38,6 +38,11 @@ class StoredRequest(msgspec.Struct, frozen=True):
         return clipped_within(_plain(prompt or messages or ""), _LONGEST_TEXT)
 
     @property
+    def has_token_ids(self) -> bool:
+        prompt = self.body.get("prompt")
+        return isinstance(prompt, list) and not any(isinstance(each, str) for each in prompt)
+
+    @property
     def options(self) -> list[tuple[str, str]]:
         others = (item for item in self.body.items() if item[0] not in ("prompt", "messages"))
         return [(clipped(name, 60), clipped(_json(value), 160)) for name, value in others][:60]

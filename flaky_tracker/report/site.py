@@ -33,6 +33,7 @@ from flaky_tracker.report.shrinks import Shrinks
 from flaky_tracker.report.signature_page import SignaturePages
 from flaky_tracker.report.strips import strip_of
 from flaky_tracker.report.summary import MOST_CULPRITS, SIMULATED, json_summary, markdown_summary
+from flaky_tracker.report.templating import PageEnvironment
 from flaky_tracker.report.verdict import OVERDUE_SECONDS, describe_outcomes
 from flaky_tracker.report.violations import exercised
 from flaky_tracker.states import sentences, shifts
@@ -175,7 +176,7 @@ class Site:
 
     def _environment(self, root: str) -> jinja2.Environment:
         """`root` leads from a page to the top of the site."""
-        environment = jinja2.Environment(
+        environment = PageEnvironment(
             loader=jinja2.PackageLoader(__package__),
             autoescape=True,
             undefined=jinja2.StrictUndefined,

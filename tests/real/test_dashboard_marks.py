@@ -121,6 +121,7 @@ def test_a_large_matrix_keeps_its_headers_and_the_readers_place(page, wide_fleet
     assert len(set(names.all_inner_texts())) == 141
     far, last_lane = names.nth(130), page.locator(".matrix thead th").last
 
+    expect(page.get_by_text("9 lanes: scroll sideways")).to_be_visible()
     far.scroll_into_view_if_needed()
     page.locator(".scroll").evaluate("(box) => { box.scrollLeft = 9999; }")
     expect(last_lane).to_be_in_viewport(ratio=0.99)

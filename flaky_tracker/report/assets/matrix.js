@@ -24,7 +24,10 @@ document.addEventListener("DOMContentLoaded", () => {
   }
 
   // Headers stick to the window, unless the table has to scroll sideways in a box of its own.
-  const fit = () => box.classList.toggle("overflowing", table.offsetWidth > box.offsetWidth + 1);
+  function fit() {
+    const overflows = box.classList.toggle("overflowing", table.offsetWidth > box.offsetWidth + 1);
+    document.querySelector("#sideways").hidden = !overflows;
+  }
 
   function whyNothing({ q, state, lane }) {
     if (lane && !lanes.includes(lane)) return `No check matches: this report has no lane “${lane}”.`;

@@ -34,6 +34,8 @@ def test_a_crash_under_gsm8k_is_traced_shrunk_and_kept_as_a_check(hunt, tmp_path
     assert (found.status, found.json["signature"]) == (4, failure["diagnosis"]["signature"])
     assert found.json["after"]["attempts"] == 0
     assert "--max-runs 2" in found.json["resume"]
+    (crashed,) = (each for each in recorded() if each["purpose"] == "shrink")
+    assert crashed["metrics"]["requests"] > 0
 
     regression = {"kind": "replay", "trace": found.json["trace"]}
     write_matrix(tmp_path, {"regression": regression}, engine=engine)
