@@ -29,7 +29,7 @@ def next_commands(hunt: Hunt, home: Home) -> list[tuple[str, str]]:
         return [("Replay it", command_line(["replay", *kept, trace]))]
     if awaits_fix(hunt) and _head_follows_culprit(hunt):
         asked = ["verify", "--before", short(hunt.blamed[0]), "--after", "HEAD"]
-        asked += ["--good", short(hunt.commits[0].commit)] * bool(hunt.metric and hunt.commits)
+        asked += ["--good", short(hunt.commits[0].commit)] if hunt.metric and hunt.commits else []
         kept_names = (*_BUILDS, "--signature", "--metric", "--on")
         return [("Once HEAD has a fix", _asking(hunt, asked, kept_names))]
     if hunt.kind in ("bisect", "verify") and hunt.runs and not (hunt.faults or hunt.metric):

@@ -5,7 +5,7 @@ from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
 
-from flaky_tracker.demo import cases, hunts
+from flaky_tracker.demo import cases, hunts, night_hunts
 from flaky_tracker.demo.month import Month
 from flaky_tracker.home import Home
 from flaky_tracker.quarantine import Entry, Quarantine
@@ -24,6 +24,7 @@ def write_demo(folder: Path) -> tuple[Report, Home]:
     month.record(cases.CHECKS)
     crash = month.first_fault(cases.MOE)
     hunts.record_hunts(month, crash)
+    shrinking = night_hunts.record_night_hunts(month, crash)
     entry = Entry(
         check=cases.MOE,
         lane="l4",
@@ -34,7 +35,7 @@ def write_demo(folder: Path) -> tuple[Report, Home]:
     )
     options = ReportOptions(Quarantine(Path("quarantine.yaml"), (entry,)), branch="main")
     # Not `open_store`, which would add these attempts to a fleet's shared index.
-    with closing(Store(home)) as store:
+    with shrinking.running(), closing(Store(home)) as store:
         store.sync()
         return write_report(store, folder, options), home
 

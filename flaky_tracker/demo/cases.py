@@ -4,10 +4,12 @@ import msgspec
 
 from flaky_tracker.demo import logs
 from flaky_tracker.demo.month import TONIGHT, DemoCheck, DemoResult, Turn
+from flaky_tracker.demo.traffic import INCIDENT_NIGHT, TRAFFIC, traffic
 from flaky_tracker.diagnosis import known_fault
 from flaky_tracker.records import Step
 from nightowl_base.intervals import describe_rate, wilson_interval
 
+AWQ = "awq-gemma-26b"
 MOE = "gsm8k-qwen1.5-moe"
 MROPE_SPEED = "throughput-glm4.1v"
 SLEEP = "sleep-wake-qwen3.5"
@@ -15,6 +17,7 @@ GPUS = ("l4", "a100", "mi300")
 EVERYWHERE = (*GPUS, "wsl-rocm", "cpu")
 # Nights. The fix to ROCm's MRoPE kernel slows NVIDIA's path, until that is mended too.
 MROPE_BROKEN, MROPE_FIXED, SPEED_RESTORED = 13, 18, 22
+AWQ_GREW = TONIGHT - 2
 SLEEP_BROKEN = range(11, 17)
 _CRASHES = {(2, 1), (7, 0), (11, 1), (16, 1), (20, 0), (25, 1), (TONIGHT, 0)}  # night, repeat
 _QUESTIONS = 1319
@@ -68,7 +71,7 @@ def _dense_accuracy(turn: Turn) -> DemoResult:
 
 
 def _out_of_memory_on_the_small_card(turn: Turn) -> DemoResult:
-    needed = 18.9 + 1.4 * (turn.night >= 12) + 2.9 * (turn.night >= TONIGHT - 2)
+    needed = 20.3 + 2.9 * (turn.night >= AWQ_GREW)
     headroom = {"l4": 22.0, "a100": 79.2, "mi300": 191.9}[turn.lane] - needed
     if headroom < 0:
         return DemoResult(log=logs.OUT_OF_MEMORY)
@@ -121,6 +124,11 @@ def _log_probabilities(turn: Turn) -> DemoResult:
     )
 
 
+def _tool_calls(turn: Turn) -> DemoResult:
+    is_broken = turn.night >= INCIDENT_NIGHT
+    return DemoResult(log=logs.WRONG_TOOL) if is_broken else _steady(turn)
+
+
 def _steady(turn: Turn) -> DemoResult:
     return DemoResult("the command exited 0")
 
@@ -130,11 +138,12 @@ CHECKS = (
     DemoCheck("engine-imports", EVERYWHERE, 0.3, _steady),
     DemoCheck(MOE, GPUS, 14, _random_illegal_access, repeat=2),
     DemoCheck("gsm8k-qwen3-8b", GPUS, 11, _dense_accuracy),
-    DemoCheck("awq-gemma-26b", GPUS, 6, _out_of_memory_on_the_small_card),
+    DemoCheck(AWQ, GPUS, 6, _out_of_memory_on_the_small_card),
     DemoCheck(SLEEP, ("a100", "mi300", "cpu"), 5, _sleep_and_wake, devices=2),
     DemoCheck("mrope-kernel", GPUS, 3, _mrope_kernel),
     DemoCheck(MROPE_SPEED, GPUS, 8, _mrope_speed),
     DemoCheck("logprobs-smollm2", EVERYWHERE, 2, _log_probabilities),
     DemoCheck("attention-kernels", GPUS, 19, _steady),
-    DemoCheck("tool-calling", ("l4", "a100", "cpu"), 4, _steady),
+    DemoCheck("tool-calling", ("l4", "a100", "cpu"), 4, _tool_calls),
+    DemoCheck(TRAFFIC, GPUS, 4, traffic),
 )

@@ -31,7 +31,7 @@ _RUNS = {
     49: (9, 1),
     64: (7, 1),
 }
-_SUBJECTS = (
+SUBJECTS = (
     "[Core] Trim the scheduler's bookkeeping",
     "[Doc] Describe prefix caching",
     "[Frontend] Validate tool schemas earlier",
@@ -201,7 +201,7 @@ def _bisected_commits() -> list[Commit]:
             commit=made_up_hash(f"bisect {n}"),
             subject="[Kernel] Reuse the Marlin MoE workspace"
             if n == _CULPRIT
-            else _SUBJECTS[n % len(_SUBJECTS)],
+            else SUBJECTS[n % len(SUBJECTS)],
             probability=likelihood(n) / total if n else None,
             runs=_RUNS.get(n, (0, 0))[0],
             failures=_RUNS.get(n, (0, 0))[1],

@@ -68,6 +68,10 @@ WRONG_ROTATION = _traceback(
         "torch.testing.assert_close(query, reference)",
     ),
 )
+WRONG_TOOL = _traceback(
+    "AssertionError: the model called no tool",
+    ("tests/tool_use/test_parallel.py", 48, "test_tool_calls", "assert choice.message.tool_calls"),
+)
 UNCORRECTABLE_ECC = _traceback(
     "RuntimeError: CUDA error: uncorrectable ECC error encountered", _STEP
 )

@@ -12,7 +12,15 @@ from flaky_tracker.bundle import FORMAT_VERSION, Bundle, Plan
 from flaky_tracker.demo import logs
 from flaky_tracker.diagnosis import diagnose_failure
 from flaky_tracker.home import Home
-from flaky_tracker.records import INFRA_KINDS, SIMULATED_RUN, Attempt, Diagnosis, Outcome, Step
+from flaky_tracker.records import (
+    INFRA_KINDS,
+    SIMULATED_RUN,
+    Attempt,
+    BrokenRule,
+    Diagnosis,
+    Outcome,
+    Step,
+)
 
 NIGHTS = 30
 TONIGHT = NIGHTS - 1
@@ -41,6 +49,8 @@ class DemoResult:
     metrics: dict[str, float] = field(default_factory=dict)
     steps: list[Step] = field(default_factory=list)
     flipped: str = ""
+    violations: list[BrokenRule] = field(default_factory=list)
+    violations_log: str = ""
 
 
 @dataclass(frozen=True)
@@ -102,7 +112,10 @@ class Month:
         if healthy and host == _SICK_HOST and turn.night in _SICK_NIGHTS:
             result, minutes = DemoResult(log=logs.UNCORRECTABLE_ECC), 1.5
         attempt_id = f"{random.getrandbits(64):016x}"
-        diagnosis, texts = result.gate, {"flipped": result.flipped}
+        diagnosis, texts = (
+            result.gate,
+            {"flipped": result.flipped, "violations": result.violations_log},
+        )
         if result.log:
             texts["engine"] = logs.engine_log(result.log, random.randrange(1000, 60000), clock)
             diagnosis = replace(
@@ -137,4 +150,5 @@ class Month:
             message=result.message or (diagnosis.title if diagnosis else ""),
             diagnosis=diagnosis,
             logs=paths,
+            violations=result.violations,
         )

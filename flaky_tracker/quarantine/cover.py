@@ -8,7 +8,7 @@ to its own attempts, and to no other's.
 
 import math
 from dataclasses import dataclass
-from datetime import UTC, date, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Literal
 
 import numpy as np
@@ -48,13 +48,20 @@ class Excuse:
 
 
 def excuse(
-    quarantine: Quarantine, attempt: Attempt, store: Store, branch: str | None = None
+    quarantine: Quarantine,
+    attempt: Attempt,
+    store: Store,
+    branch: str | None = None,
+    until: datetime | None = None,
 ) -> Excuse | None:
-    """None when no entry names this failure. Otherwise see `excused`: the entry may have lapsed."""
+    """None when no entry names this failure. Otherwise see `excused`: the entry may have lapsed.
+
+    Attempts after `until` are not seen.
+    """
     if attempt.outcome != "failed" or attempt.diagnosis is None or not quarantine.entries:
         return None
     if cases := failed_cases(attempt, store):
-        return _of_cases([(case, excuse(quarantine, case, store, branch)) for case in cases])
+        return _of_cases([(case, excuse(quarantine, case, store, branch, until)) for case in cases])
     names = load_renames(store.home, store.problems).all_names(attempt.check)
     # A check's entry reaches its cases, unless it names a symptom, which each may have for itself.
     is_reached = attempt.config.get("kind") == "pytest" and not attempt.diagnosis.symptom
@@ -66,6 +73,7 @@ def excuse(
         return None
     entry = max(own, key=lambda entry: entry.expires)
     history = recent_attempts(store, names, entry.lane, branch, including=attempt)
+    history = [each for each in history if until is None or each.started_at <= until]
     today = attempt.started_at.astimezone(UTC).date()
     found = judge_entry(entry, sightings(history, entry.signature), today)
     if not found.excused:

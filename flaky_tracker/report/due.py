@@ -1,10 +1,12 @@
 """What was due in a night, beyond what its plans say. A lane that never started has no plan."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from flaky_tracker.report.nights import Nights, Slot
+from flaky_tracker.states.changes import Flags
 from flaky_tracker.states.rows import STALE_DAYS
 from flaky_tracker.states.rules import DAY
 
@@ -33,23 +35,37 @@ def due_lanes(nights: Nights, schedule: Schedule, at: float) -> set[str]:
 
 
 def due_slots(nights: Nights, schedule: Schedule, lanes: set[str]) -> set[Slot]:
-    if schedule.partial:
-        return set()
+    planned, habitual = _due(nights, schedule, lanes)
+    return planned | nights.slots_in(habitual)
+
+
+def silent_slots(nights: Nights, schedule: Schedule, lanes: set[str]) -> set[Slot]:
+    """Give the checks that were due on those lanes, and have no attempt in the night."""
+    if nights.tonight is None:
+        return due_slots(nights, schedule, lanes)
+    (planned, habitual), ran = _due(nights, schedule, lanes), nights.ran(nights.tonight)
+    absent = planned - nights.slots_in(ran) if planned else planned
+    return absent | nights.slots_in(habitual & ~ran)
+
+
+def _due(nights: Nights, schedule: Schedule, lanes: set[str]) -> tuple[set[Slot], Flags]:
+    """Give what is due by the matrix, and mark what is due by habit."""
+    lanes = set() if schedule.partial else lanes
     # The matrix says nothing of a lane whose results are only ever imported.
     ours = nights.scheduled_lanes() | (lanes - set(nights.lanes))
     planned = {lane for lane in lanes & ours if lane in schedule.checks}
     due = {(check, lane) for lane in planned for check in schedule.checks[lane]}
-    return due | _habits(nights, lanes - planned)
+    return due, _habits(nights, lanes - planned)
 
 
-def _habits(nights: Nights, lanes: set[str]) -> set[Slot]:
-    seen: Counter[Slot] = Counter()
-    attended: Counter[str] = Counter()
+def _habits(nights: Nights, lanes: set[str]) -> Flags:
+    seen, attended = np.zeros(len(nights.slots), np.int64), np.zeros(len(nights.lanes), np.int64)
+    asked = np.array([lane in lanes for lane in nights.lanes], np.bool_)
     for night in reversed(nights.earlier):
-        wanted = {lane for lane in lanes if attended[lane] < HABIT_NIGHTS}
-        if not wanted:
+        if not (wanted := asked & (attended < HABIT_NIGHTS)).any():
             break
-        slots = [slot for slot in nights.slots_of(night) if slot[1] in wanted]
-        seen.update(slots)
-        attended.update({lane for _, lane in slots})
-    return {slot for slot, count in seen.items() if 2 * count > attended[slot[1]]}
+        ran = nights.ran(night) & wanted[nights.lane_of_slot]
+        seen += ran
+        attended += np.bincount(nights.lane_of_slot[ran], minlength=len(attended)) > 0
+    habitual: Flags = 2 * seen > attended[nights.lane_of_slot]
+    return habitual

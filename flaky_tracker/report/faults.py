@@ -6,6 +6,7 @@ from flaky_tracker.culprits import Culprit
 from flaky_tracker.quarantine import Entry
 from flaky_tracker.report.findings import Findings
 from flaky_tracker.report.news import TROUBLED
+from flaky_tracker.report.silence import catch_up_command
 from flaky_tracker.states.results import WORST_FIRST, Row, Signature, State
 from flaky_tracker.states.rules import DAY, LATELY_DAYS
 from nightowl_base.intervals import wilson_interval
@@ -76,7 +77,7 @@ def list_faults(findings: Findings) -> list[FaultSummary]:
 
 
 def next_step(findings: Findings) -> NextStep | None:
-    """Pursue the worst of tonight's failures that no quarantine covers."""
+    """Pursue the worst of tonight's failures that no quarantine covers, or else a silent lane."""
     failed = {
         (findings.renames.current(attempt.check), attempt.lane)
         for attempt in findings.tonight
@@ -89,6 +90,12 @@ def next_step(findings: Findings) -> NextStep | None:
             return NextStep(incident.lane, incident.command)
         if command := row.offered("Reproduce"):
             return NextStep(row.lane, command)
+    verdict, workplace = findings.verdict, findings.options.workplace
+    for lane in (lane.lane for lane in verdict.lanes if lane.standing == "missing"):
+        if not findings.nights.next_start and (
+            command := catch_up_command(lane, verdict, workplace)
+        ):
+            return NextStep(lane, command)
     return None
 
 

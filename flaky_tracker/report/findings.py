@@ -3,21 +3,22 @@
 import hashlib
 from collections import Counter, defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, field
-from datetime import datetime
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
 
-from flaky_tracker.culprits import Culprit, script_text
+from flaky_tracker.culprits import Culprit, culprits_among, script_text
 from flaky_tracker.hunts import Hunt, load_hunts
-from flaky_tracker.index.packing import PASSED
 from flaky_tracker.quarantine import Excuse, Quarantine, excuse
+from flaky_tracker.quarantine.entries import DEFAULT_DAYS
 from flaky_tracker.records import SIMULATED_RUN, Attempt, now
 from flaky_tracker.renames import Renames
 from flaky_tracker.report.due import Schedule
-from flaky_tracker.report.news import News, changes
+from flaky_tracker.report.news import News, changes, lane_news, turns, worst_first
+from flaky_tracker.report.night_records import night_records
 from flaky_tracker.report.nights import Nights, Slot
 from flaky_tracker.report.verdict import NightVerdict, judge_night
 from flaky_tracker.retries import retried
@@ -33,7 +34,6 @@ from nightowl_base.errors import InputError
 MOST_NIGHT_RECORDS = 20_000
 # A run that is still going is among the newest bundles.
 _NEWEST_BUNDLES = 200
-_INSTANT = 0.001  # seconds; more than a timestamp loses to rounding
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,7 @@ class ReportOptions:
     site_url: str | None = None  # where the site will be served
     warnings: tuple[str, ...] = ()
     workplace: Workplace = field(default_factory=Workplace)
+    night: str | None = None  # the date of the night to judge
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ class Findings:
     hunts: list[Hunt]  # newest first
     warnings: list[str]
     scripts: dict[str, str] = field(default_factory=dict)  # by their culprit's `script`
+    has_states: bool = True  # False: its survey was too costly, and holds only culprits
 
     def script_page(self, culprit: Culprit) -> str | None:
         """Give the path within the site at which the culprit's script is published."""
@@ -106,68 +108,156 @@ class Findings:
 
 
 def gather(store: Store, options: ReportOptions) -> Findings:
-    written_at, branch, repo = now(), options.branch, options.repo
-    surveyor = Surveyor(store, branch, repo, options.workplace)
-    (found, history), renames = surveyor.examine(), surveyor.renames
-    nights = Nights(surveyor.columns, renames, surveyor.branches, options.run_id)
-    tonight, news = _records(store, nights), []
-    if nights.tonight:
-        # What a run by hand changed during the day is news too.
-        ends = [night.end + _INSTANT for night in nights.earlier[-1:]]
-        eve = moment(min([*ends, nights.tonight.start - _INSTANT]))
-        news = changes(surveyor.examine(eve)[0], found)
-    excuses = {a.id: e for a in tonight if (e := excuse(options.quarantine, a, store, branch))}
-    quarantined = Counter(
-        (renames.current(attempt.check), attempt.lane)
-        for attempt in tonight
-        if attempt.id in excuses and excuses[attempt.id].excused
-    )
-    settled = retried(tonight)
-    verdict = judge_night(
-        nights,
-        options.schedule,
-        quarantined,
-        Counter(attempt.lane for attempt in tonight if attempt.id in settled),
-        now=written_at.timestamp(),
-        run_id=options.run_id,
-        running=_is_running(store, {options.run_id, *(a.run_id for a in tonight)} - {None}),
-    )
-    runs = (nights.columns.words.run[code] for code in np.unique(nights.columns.run).tolist())
-    simulated = any(run and run.startswith(SIMULATED_RUN) for run in runs)
-    hunts, problems = load_hunts(store.home)
-    found = with_culprits(found, hunts)
-    scripts = {c.script or "": text for c in found.culprits if (text := script_text(store.home, c))}
-    return Findings(
+    return Gatherer(store, options).chosen()
+
+
+class Gatherer:
+    """Reads a home once, and then gives the findings of any of its nights."""
+
+    def __init__(self, store: Store, options: ReportOptions) -> None:
+        self._store, self._options, self._written_at = store, options, now()
+        self._surveyor = Surveyor(store, options.branch, options.repo, options.workplace)
+        self._hunts, self._problems = load_hunts(store.home)
+        # A night's eve is the end of the night before, which is the next to be asked for.
+        self._examine = lru_cache(maxsize=1)(self._surveyor.examine)
+
+    def chosen(self) -> Findings:
+        """Give the findings of the night that the options name, or else of the latest."""
+        surveyor, options = self._surveyor, self._options
+        nights = Nights(
+            surveyor.columns, surveyor.renames, surveyor.branches, options.run_id, options.night
+        )
+        found, history = surveyor.examine(nights.known_until)
+        news = changes(surveyor.before(nights.eve, found), found) if nights.tonight else []
+        tonight = night_records(self._store, nights, MOST_NIGHT_RECORDS)
+        findings = self._of(nights, options, found, history, tonight, news)
+        warnings = [*options.warnings, *found.warnings, *map(str, self._problems)]
+        return replace(findings, warnings=warnings)
+
+    def earlier(
+        self, nights: Nights, options: ReportOptions, latest: Findings, *, with_states: bool
+    ) -> Findings:
+        """Give the findings for an earlier night's page, which needs few of its records."""
+        tonight = night_records(self._store, nights, MOST_NIGHT_RECORDS, is_brief=True)
+        if not with_states:
+            return self._of(nights, options, None, latest.history, tonight, turns(nights))
+        found, history = self._examine(nights.known_until)
+        news = changes(self._examine(nights.eve)[0], found)
+        return self._of(nights, options, found, history, tonight, news)
+
+    def _of(
+        self,
+        nights: Nights,
+        options: ReportOptions,
+        survey: Survey | None,
+        history: History,
+        tonight: list[Attempt],
+        news: list[News],
+    ) -> Findings:
+        store, renames, until = self._store, self._surveyor.renames, nights.known_until
+        options, hunts = _as_then(options, nights), self._hunts
+        if next_start := nights.next_start and moment(nights.next_start):
+            hunts = [hunt for hunt in hunts if hunt.updated_at < next_start]
+        excuses = {
+            attempt.id: given
+            for attempt in tonight
+            if (given := excuse(options.quarantine, attempt, store, options.branch, until))
+        }
+        verdict = self._judge(nights, options, tonight, excuses)
+        if survey is None:
+            found = self._without_states(nights, tonight, hunts)
+        else:
+            found = with_culprits(survey, hunts, self._written_at)
+        texts = ((culprit.script, script_text(store.home, culprit)) for culprit in found.culprits)
+        return Findings(
+            options=options,
+            written_at=self._written_at,
+            simulated=self._is_simulated,
+            survey=found,
+            history=history,
+            renames=renames,
+            nights=nights,
+            verdict=verdict,
+            news=worst_first([*news, *lane_news(nights, verdict)]),
+            tonight=tonight,
+            excuses=excuses,
+            hunts=hunts[::-1],
+            warnings=[],
+            scripts={script or "": text for script, text in texts if text},
+            has_states=survey is not None,
+        )
+
+    def _judge(
+        self,
+        nights: Nights,
+        options: ReportOptions,
+        tonight: list[Attempt],
+        excuses: dict[str, Excuse],
+    ) -> NightVerdict:
+        quarantined = Counter(
+            (self._surveyor.renames.current(attempt.check), attempt.lane)
+            for attempt in tonight
+            if attempt.id in excuses and excuses[attempt.id].excused
+        )
+        settled = retried(tonight, self._store.known_ids)
+        run_ids = {options.run_id, *(attempt.run_id for attempt in tonight)} - {None}
+        return judge_night(
+            nights,
+            options.schedule,
+            quarantined,
+            Counter(attempt.lane for attempt in tonight if attempt.id in settled),
+            now=self._written_at.timestamp(),
+            run_id=options.run_id,
+            running=not run_ids.isdisjoint(self._running),
+        )
+
+    def _without_states(self, nights: Nights, tonight: list[Attempt], hunts: list[Hunt]) -> Survey:
+        """Make a survey that holds only the culprits of the night's own failures."""
+        faults = {(a.check, a.lane, a.diagnosis.signature) for a in tonight if a.diagnosis}
+        culprits = [c for c in culprits_among(hunts) if (c.check, c.lane, c.signature) in faults]
+        return Survey(
+            as_of=nights.known_until or self._written_at,
+            branches=self._surveyor.branches,
+            commit_order="time",
+            rows=[],
+            signatures=[],
+            hosts=[],
+            suspects=[],
+            left_out={},
+            warnings=[],
+            culprits=culprits,
+        )
+
+    @cached_property
+    def _is_simulated(self) -> bool:
+        columns = self._surveyor.columns
+        runs = (columns.words.run[code] for code in np.unique(columns.run).tolist())
+        return any(run and run.startswith(SIMULATED_RUN) for run in runs)
+
+    @cached_property
+    def _running(self) -> set[str | None]:
+        """What a running bundle still owes is not yet `missing`, and must not pass for done."""
+        run_ids = set()
+        for bundle in self._store.home.bundles()[-_NEWEST_BUNDLES:]:
+            with suppress(OSError, InputError):  # the store has warned of it
+                if bundle.is_running():
+                    run_ids.add(bundle.plan().run_id)
+        return run_ids
+
+
+def _as_then(options: ReportOptions, nights: Nights) -> ReportOptions:
+    """Keep from an earlier night the checks and the quarantine entries that came after it."""
+    if (until := nights.known_until) is None:
+        return options
+    checks = {
+        lane: [check for check in names if nights.had_run((check, lane))]
+        for lane, names in options.schedule.checks.items()
+    }
+    # An entry does not say when it was made. To guess late errs toward red.
+    made_by = until.date() + timedelta(DEFAULT_DAYS)
+    entries = tuple(entry for entry in options.quarantine.entries if entry.expires < made_by)
+    return replace(
         options,
-        written_at,
-        simulated,
-        found,
-        history,
-        renames,
-        nights,
-        verdict,
-        news,
-        tonight,
-        excuses,
-        hunts[::-1],
-        [*options.warnings, *found.warnings, *map(str, problems)],
-        scripts,
+        schedule=replace(options.schedule, checks=checks),
+        quarantine=replace(options.quarantine, entries=entries),
     )
-
-
-def _records(store: Store, nights: Nights) -> list[Attempt]:
-    if nights.tonight is None:
-        return []
-    columns, attempts = nights.columns, nights.tonight.attempts
-    outcome = columns.outcome[attempts]
-    order = np.lexsort((nights.slot[attempts], outcome, outcome == PASSED))
-    return list(store.records(columns.key[attempts[order[:MOST_NIGHT_RECORDS]]].tolist()))
-
-
-def _is_running(store: Store, run_ids: set[str | None]) -> bool:
-    """What a running bundle still owes is not yet `missing`, and must not pass for done."""
-    for bundle in store.home.bundles()[-_NEWEST_BUNDLES:]:
-        with suppress(OSError, InputError):  # the store has warned of it
-            if bundle.is_running() and bundle.plan().run_id in run_ids:
-                return True
-    return False

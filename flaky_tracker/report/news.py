@@ -1,24 +1,33 @@
 """What changed since the night before."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Literal
 
 import msgspec
 
-from flaky_tracker.states.results import WORST_FIRST, Row, State, Survey
+from flaky_tracker.index.packing import FAILED, PASSED
+from flaky_tracker.report.nights import Night, Nights, Slot
+from flaky_tracker.report.verdict import NightVerdict
+from flaky_tracker.states.results import Row, State, Survey
 from flaky_tracker.states.sentences import describe_change, describe_suspect
 from flaky_tracker.states.shifts import describe_shift
 
 TROUBLED: tuple[State, ...] = ("regressed", "failing", "flaky", "new")
+_ORDER = (
+    *("regressed", "failing", "failed", "missing", "flaky", "new", "moved", "suspect"),
+    *("fixed", "back", "unknown", "passing", "passed"),
+)
+_Judged = Literal["passed", "failed"]
 
 
 class News(msgspec.Struct, frozen=True, kw_only=True):
-    about: Literal["check", "signature", "host"]
-    name: str  # the check, the signature's id or the host
+    about: Literal["check", "signature", "host", "lane"]
+    name: str  # the check, the signature's id, the host or the lane
     lane: str
     subject: str
-    before: State | None
-    after: State | Literal["suspect", "moved"]
+    before: State | Literal["passed", "failed"] | None
+    after: State | Literal["suspect", "moved", "missing", "back", "passed", "failed"]
     detail: str
 
 
@@ -34,8 +43,54 @@ def changes(before: Survey, after: Survey) -> list[News]:
     news += _new_faults(before, after, {(item.name, item.lane) for item in news})
     news += _new_suspects(before, after)
     news += _new_shifts(before, after)
-    order = (*WORST_FIRST[:4], "moved", "suspect", *WORST_FIRST[4:])
-    return sorted(news, key=lambda item: order.index(item.after))
+    return worst_first(news)
+
+
+def worst_first(news: list[News]) -> list[News]:
+    return sorted(news, key=lambda item: _ORDER.index(item.after))
+
+
+def lane_news(nights: Nights, verdict: NightVerdict) -> Iterator[News]:
+    """Tell of each lane that has fallen silent since the night before, or that reports again."""
+    if not (nights.tonight and nights.before):
+        return
+    previous, *older = (_reporting(nights, night) for night in reversed(nights.earlier))
+    tonight = _reporting(nights, nights.tonight)
+    for lane in verdict.lanes:
+        about = partial(News, about="lane", name=lane.lane, lane=lane.lane, subject=lane.lane)
+        if lane.standing == "missing" and lane.lane in previous:
+            yield about(before=None, after="missing", detail="It has fallen silent.")
+        elif lane.lane in tonight - previous and any(lane.lane in lanes for lanes in older):
+            yield about(before=None, after="back", detail="It reports again.")
+
+
+def turns(nights: Nights) -> list[News]:
+    """List the checks whose outcome differs from that of the night before. It needs no survey."""
+    if not (nights.tonight and nights.before):
+        return []
+    (failed, passed), (had_failed, had_passed) = (
+        (nights.ran(night, FAILED), nights.ran(night, PASSED) & ~nights.ran(night, FAILED))
+        for night in (nights.tonight, nights.before[-1])
+    )
+    broken, mended = (
+        sorted(nights.slots_in(s)) for s in (failed & had_passed, passed & had_failed)
+    )
+    return [_turn(slot, "passed", "failed") for slot in broken] + [
+        _turn(slot, "failed", "passed") for slot in mended
+    ]
+
+
+def _turn(slot: Slot, before: _Judged, after: _Judged) -> News:
+    check, lane = slot
+    subject = f"{check} on {lane}"
+    return News(
+        about="check", name=check, lane=lane, subject=subject, before=before, after=after, detail=""
+    )
+
+
+def _reporting(nights: Nights, night: Night) -> set[str]:
+    outcomes = nights.outcomes(night).items()
+    return {lane for lane, counts in outcomes if sum(counts.values()) > counts["missing"]}
 
 
 def _of_row(row: Row, before: State | None) -> News:

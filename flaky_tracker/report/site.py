@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from importlib.resources import files
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,19 +16,23 @@ from markupsafe import Markup
 from flaky_tracker import hunt_offers
 from flaky_tracker import markup as text
 from flaky_tracker.culprit_text import led_by
+from flaky_tracker.culprits import commit_span
 from flaky_tracker.hunts import Hunt
 from flaky_tracker.report.caveats import caveats
 from flaky_tracker.report.check_page import check_pages, facts
+from flaky_tracker.report.compiled import COMPILED
 from flaky_tracker.report.failures import FailureLists
-from flaky_tracker.report.faults import list_faults, next_step
-from flaky_tracker.report.findings import Findings, ReportOptions, gather
+from flaky_tracker.report.faults import list_faults
+from flaky_tracker.report.findings import Findings, Gatherer, ReportOptions
 from flaky_tracker.report.hosts import HostPages, rank_hosts
 from flaky_tracker.report.hunt_page import hunt_page, hunt_word
 from flaky_tracker.report.logs import Logs
 from flaky_tracker.report.marks import Marks
 from flaky_tracker.report.matrix import StateGrid
 from flaky_tracker.report.names import name_html, shortened
-from flaky_tracker.report.night_page import lane_strips, sort_tonight
+from flaky_tracker.report.night_page import ListedNight, night_page, night_path
+from flaky_tracker.report.nights import MOST_NIGHTS
+from flaky_tracker.report.past import earlier_findings
 from flaky_tracker.report.publish import publish
 from flaky_tracker.report.shrinks import Shrinks
 from flaky_tracker.report.signature_page import SignaturePages
@@ -48,7 +53,7 @@ MOST_SIGNATURE_PAGES = 2000
 MOST_HUNT_PAGES = 500
 # Each is published as one file, made of these.
 _ASSETS = {
-    "nightowl.css": ("nightowl.css", "evidence.css"),
+    "nightowl.css": ("nightowl.css", "evidence.css", "night.css"),
     "nightowl.js": ("nightowl.js", "matrix.js", "marks.js"),
 }
 
@@ -64,7 +69,8 @@ class Report:
 
 
 def write_report(store: Store, folder: Path, options: ReportOptions) -> Report:
-    site = Site(gather(store, options), store)
+    gatherer = Gatherer(store, options)
+    site = Site(gatherer.chosen(), store, gatherer)
     publish(folder, site.files())
     return Report(folder / "index.html", site.findings, site.summary)
 
@@ -81,8 +87,9 @@ def _commit(name: str) -> Markup:
 
 
 class Site:
-    def __init__(self, findings: Findings, store: Store) -> None:
-        self.findings, self.store = findings, store
+    def __init__(self, findings: Findings, store: Store, gatherer: Gatherer | None = None) -> None:
+        self.findings, self.store, self._gatherer = findings, store, gatherer
+        self._scripts: dict[str, str] = {}
         self.faults = list_faults(findings)
         self.summary = json_summary(findings, self.faults)
         self.matrix = StateGrid(findings)
@@ -127,21 +134,13 @@ class Site:
     def files(self) -> Iterator[tuple[str, str]]:
         findings = self.findings
         # The first page is rendered first, so that its logs are within the budget, and put last.
-        first = self._render(
-            "index.html",
-            "night",
-            tonight=sort_tonight(findings),
-            strips=lane_strips(findings),
-            step=next_step(findings),
-        )
-        for page in self._pages():
+        first = self._render("index.html", "night", page=night_page(findings, self.faults, None))
+        for page in chain(self._pages(), self._night_pages()):
             yield page
             for copy in self.logs.take_copies():
                 yield self._render(copy.path, "log", copy=copy)
         yield from ((f"assets/{name}", content) for name, content in self._assets.items())
-        for culprit in findings.survey.culprits:
-            if script := findings.script_page(culprit):
-                yield script, findings.scripts[culprit.script or ""]
+        yield from self._scripts.items()
         yield "summary.md", markdown_summary(findings, self.faults)
         yield "summary.json", msgspec.json.format(msgspec.json.encode(self.summary)).decode()
         yield first
@@ -170,6 +169,26 @@ class Site:
             yield self._render(failures.path, "failures", page=failures)
         yield from self.marks.files(self.store, self.logs, self)
 
+    def _night_pages(self) -> Iterator[tuple[str, str]]:
+        """Render each night, newest first, and then their list."""
+        latest, following, listed = self.findings, None, []
+        gatherer = self._gatherer or Gatherer(self.store, latest.options)
+        for findings in chain([latest], earlier_findings(gatherer, latest)):
+            for culprit in findings.survey.culprits:
+                if script := findings.script_page(culprit):
+                    self._scripts[script] = findings.scripts[culprit.script or ""]
+            if night := findings.nights.tonight:
+                faults = self.faults if findings is latest else list_faults(findings)
+                page, path = (
+                    night_page(findings, faults, following),
+                    night_path(findings.nights, night),
+                )
+                yield self._render(path, "night", findings=findings, page=page)
+                leads = page.leads.shown if findings.verdict.word == "failed" else []
+                listed.append(ListedNight(path, findings.verdict, leads[0].title if leads else ""))
+                following = night
+        yield self._render("nights.html", "nights", nights=listed)
+
     def _render(self, path: str, template: str, **values: Any) -> tuple[str, str]:
         templates = self._templates["../" if "/" in path else ""]
         return path, templates.get_template(f"{template}.html").render(values)
@@ -184,6 +203,7 @@ class Site:
             trim_blocks=True,
             lstrip_blocks=True,
             auto_reload=False,
+            bytecode_cache=COMPILED,
         )
         environment.filters |= {
             "age": text.age,
@@ -215,6 +235,10 @@ class Site:
             "assets_version": hashlib.sha256(repr(self._assets).encode()).hexdigest()[:8],
             "describe_rate": intervals.describe_rate,
             "commit": _commit,
+            "commit_span": commit_span,
+            "how_sure": intervals.how_sure,
+            "MOST_CULPRITS": MOST_CULPRITS,
+            "MOST_NIGHTS": MOST_NIGHTS,
             "command_line": command_line,
             "hunt_offers": hunt_offers,
             "tag": _tag,
@@ -224,7 +248,6 @@ class Site:
             "strip_of": strip_of,
             "wilson_interval": intervals.wilson_interval,
             "OVERDUE_SECONDS": OVERDUE_SECONDS,
-            "MOST_CULPRITS": MOST_CULPRITS,
             "page_path": text.page_path,
             "SIMULATED": SIMULATED,
         }

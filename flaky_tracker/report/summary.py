@@ -11,6 +11,7 @@ from flaky_tracker.report.faults import FaultSummary, next_step
 from flaky_tracker.report.findings import Findings
 from flaky_tracker.report.news import News
 from flaky_tracker.report.night_page import sort_tonight
+from flaky_tracker.report.silence import silence_advice
 from flaky_tracker.report.verdict import LaneVerdict, describe_outcomes
 from flaky_tracker.states.results import Incident
 from nightowl_base.wording import listed, short
@@ -92,7 +93,11 @@ def _blocks(findings: Findings, faults: list[FaultSummary]) -> Iterator[str]:
     commits = listed([short(commit) for commit in verdict.commits], "and")
     yield markdown_text(f"{verdict.evidence} At {commits}." if commits else verdict.evidence)
     yield markdown_link("Open the dashboard", findings.options.site_url)
-    if (step := next_step(findings)) and len(step.command) <= _LONGEST_COMMAND:
+    if (
+        (step := next_step(findings))
+        and not findings.simulated
+        and len(step.command) <= _LONGEST_COMMAND
+    ):
         yield f"Run next, on {markdown_text(step.lane)}:"
         yield markdown_block(step.command, "sh")
 
@@ -143,6 +148,8 @@ def _caveat_line(group: list[Attempt]) -> str:
 
 def _lane_line(lane: LaneVerdict) -> str:
     attempts = describe_outcomes(lane.outcomes)
+    if lane.standing == "missing":
+        attempts = f"{silence_advice(lane)} {attempts}".rstrip()
     if lane.silent_checks:
         attempts += f". Silent: {listed(lane.silent_checks, 'and')}"
     return f"| {markdown_text(lane.lane)} | {lane.standing} | {markdown_text(attempts)} |"

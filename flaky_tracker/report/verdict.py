@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from flaky_tracker.records import UNKNOWN_COMMIT, Outcome
-from flaky_tracker.report.due import Schedule, due_lanes, due_slots
+from flaky_tracker.report.due import Schedule, due_lanes, silent_slots
 from flaky_tracker.report.nights import Night, Nights, Slot
 from flaky_tracker.states.history import moment
 from flaky_tracker.states.rows import STALE_DAYS
@@ -66,10 +66,11 @@ def judge_night(
     gaps = _gaps(lanes, outcomes) if night else []
     if running:
         gaps.insert(0, "it is still running")
-    if night and run_id is None and now - night.end > OVERDUE_SECONDS:
+    is_latest = run_id is None and nights.next_start is None
+    if night and is_latest and now - night.end > OVERDUE_SECONDS:
         gaps.insert(0, f"nothing has reported for {(now - night.end) / DAY:.0f} days")
     # It would stay the latest night until then, and hide every real one.
-    if night and run_id is None and night.start - now > DAY:
+    if night and is_latest and night.start - now > DAY:
         ahead = counted(round((night.start - now) / DAY), "day")
         gaps.insert(0, f"it is dated {ahead} ahead, so a clock or an imported date is wrong")
     if night is None and not running:
@@ -112,7 +113,7 @@ def _judge_lanes(
 ) -> list[LaneVerdict]:
     night, due = nights.tonight, due_lanes(nights, schedule, at)
     recorded, last_reports = nights.outcomes(night) if night else {}, nights.last_reports()
-    silent = sorted(due_slots(nights, schedule, due) - (nights.slots_of(night) if night else set()))
+    silent = sorted(silent_slots(nights, schedule, due))
     lanes = []
     for lane in sorted({*recorded, *last_reports, *due, *schedule.checks}):
         silent_checks = [check for check, where in silent if where == lane]

@@ -11,6 +11,7 @@ from flaky_tracker.culprits import Culprit
 from flaky_tracker.home import Home
 from flaky_tracker.markup import clipped, more, slack_text, web_url
 from flaky_tracker.report.findings import Findings
+from flaky_tracker.report.silence import silence_advice
 from flaky_tracker.report.summary import SIMULATED, describe_move, site_link
 from nightowl_base.errors import InfraError, InputError
 from nightowl_base.retries import TransientError, is_transient, with_retries
@@ -62,7 +63,11 @@ def compose(findings: Findings, told: Told) -> tuple[str, Told]:
     """The message, which is empty if nothing changed, and what the channel knows after it."""
     verdict = findings.verdict
     absent = [lane.lane for lane in verdict.lanes if lane.standing == "missing"]
-    changes = {f"{describe_move(n)}: {n.subject}": n.detail for n in findings.lone_news}
+    changes = {
+        f"{describe_move(n)}: {n.subject}": n.detail
+        for n in findings.lone_news
+        if n.about != "lane"
+    }
     culprits = {f"{c.hunt} {c.script}": c for c in findings.survey.culprits}
     incidents = {
         f"{i.state} {i.commit or i.host} {i.started_at:%Y-%m-%d}": i
@@ -75,7 +80,11 @@ def compose(findings: Findings, told: Told) -> tuple[str, Told]:
         for key, found in incidents.items()
         if key not in told.changes
     ]
-    lines += [f"{lane} did not report." for lane in absent if lane not in told.absent_lanes]
+    lines += [
+        f"{lane.lane} did not report. {silence_advice(lane)}"
+        for lane in verdict.lanes
+        if lane.standing == "missing" and lane.lane not in told.absent_lanes
+    ]
     lines += [
         f"{lane.lane} reports again."
         for lane in verdict.lanes

@@ -3,6 +3,8 @@
 from datetime import datetime
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from flaky_tracker.records import now
 from flaky_tracker.renames import load_renames
 from flaky_tracker.scope import tracked_branches
@@ -11,7 +13,7 @@ from flaky_tracker.states.history import History, arrange
 from flaky_tracker.states.hosts import survey_hosts
 from flaky_tracker.states.incidents import find_incidents
 from flaky_tracker.states.offers import Offers, Workplace
-from flaky_tracker.states.results import WORST_FIRST, Difference, Survey
+from flaky_tracker.states.results import WORST_FIRST, Difference, HostRate, Survey, Suspect
 from flaky_tracker.states.rows import Judged, judge_cell
 from flaky_tracker.states.shifts import find_shifts
 from flaky_tracker.states.signatures import group_signatures
@@ -67,7 +69,33 @@ class Surveyor:
         self.renames = load_renames(store.home, self._problems)
 
     def examine(self, as_of: datetime | None = None, recent: int = 0) -> tuple[Survey, History]:
-        store, columns, offers = self.store, self.columns, self._offers
+        bare, history, judged = self._judge(as_of, recent)
+        rows = self._offers.with_commands([cell.row for cell in judged])
+        cells = [Judged(row, c.judged, c.cuts) for row, c in zip(rows, judged, strict=True)]
+        hosts, suspects = _survey_hosts(bare, history, cells)
+        found = replace(
+            bare,
+            rows=sorted(rows, key=lambda row: WORST_FIRST.index(row.state)),
+            hosts=hosts,
+            suspects=suspects,
+            shifts=self._offers.with_bisections(find_shifts(history, self.store), rows),
+            incidents=find_incidents(history, cells, self._offers),
+            warnings=[str(problem) for problem in (*self.store.problems, *self._problems)],
+        )
+        return found, history
+
+    def before(self, as_of: datetime, later: Survey) -> Survey:
+        """Survey an earlier moment, but only as far as it takes to tell what is new in `later`."""
+        bare, history, cells = self._judge(as_of, 0)
+        return replace(
+            bare,
+            suspects=_survey_hosts(bare, history, cells)[1] if later.suspects else [],
+            shifts=find_shifts(history, self.store) if later.shifts else [],
+        )
+
+    def _judge(self, as_of: datetime | None, recent: int) -> tuple[Survey, History, list[Judged]]:
+        """Give a survey that has only its rows and signatures."""
+        store, columns = self.store, self.columns
         if as_of is not None:
             columns = columns.take(columns.started_at <= as_of.timestamp())
         as_of = as_of or now()
@@ -79,21 +107,22 @@ class Surveyor:
         cells = [
             judge_cell(history, cell, as_of.timestamp(), recent, compare) for cell in history.cells
         ]
-        rows = offers.with_commands([cell.row for cell in cells])
-        cells = [Judged(row, cell.judged, cell.cuts) for row, cell in zip(rows, cells, strict=True)]
-        cuts = [cut for cell in cells for cut in cell.cuts]
-        hosts, suspects = survey_hosts(history, cuts, as_of.timestamp())
-        found = Survey(
+        bare = Survey(
             as_of=as_of,
             branches=self.branches,
             commit_order="git" if self._ranks else "time",
-            rows=sorted(rows, key=lambda row: WORST_FIRST.index(row.state)),
+            rows=[cell.row for cell in cells],
             signatures=group_signatures(history, cells),
-            hosts=hosts,
-            suspects=suspects,
-            shifts=offers.with_bisections(find_shifts(history, store), rows),
+            hosts=[],
+            suspects=[],
             left_out=history.left_out,
-            incidents=find_incidents(history, cells, offers),
-            warnings=[str(problem) for problem in (*store.problems, *self._problems)],
+            warnings=[],
         )
-        return found, history
+        return bare, history, cells
+
+
+def _survey_hosts(
+    found: Survey, history: History, cells: list[Judged]
+) -> tuple[list[HostRate], list[Suspect]]:
+    cuts = [cut for cell in cells for cut in cell.cuts]
+    return survey_hosts(history, cuts, found.as_of.timestamp())

@@ -31,6 +31,7 @@ from harness.hunt.night_steps import NightSteps, StepInterruptedError
 from harness.hunt.novelty import NotHuntedError, clean_commits
 from harness.matrix import Matrix
 from harness.matrix.hunt_keys import HuntKeys
+from harness.matrix.workplace import place_options
 from harness.process.progress import Display
 from harness.run.order import Order
 from harness.run.verdict import Verdict
@@ -202,7 +203,7 @@ class NightHunt:
         if (seconds := self._deadline - time.monotonic()) <= 0:
             raise NotHuntedError("the night's time for hunts is spent")
         home = self._order.home
-        places = ["--matrix", str(self._matrix.path), "--home", str(home.folder)]
+        places = place_options(self._matrix.path, home.folder)
         line = shlex.join(["nightowl", *call, *places, "--lane", target.job.lane])
         options = HuntOptions(home, line, line, 1, max_runs, seconds * share, resume=False)
         asked = TargetOptions(matrix=self._matrix.path)

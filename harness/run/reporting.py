@@ -9,6 +9,7 @@ from flaky_tracker.markup import one_line
 from flaky_tracker.quarantine import Quarantine, load_quarantine, quarantine_path
 from flaky_tracker.report.due import Schedule
 from flaky_tracker.report.findings import ReportOptions
+from flaky_tracker.report.silence import silence_advice
 from flaky_tracker.report.site import Report, write_report
 from flaky_tracker.report.summary import MOST_CULPRITS, SIMULATED
 from flaky_tracker.scope import Origin, reason_left_out, tracked_branches
@@ -76,6 +77,9 @@ def report_lines(report: Report) -> Iterator[str]:
     yield from (
         one_line(culprit.sentence) for culprit in report.findings.survey.culprits[:MOST_CULPRITS]
     )
+    for lane in report.findings.verdict.lanes:
+        if lane.standing == "missing" and report.findings.nights.tonight:
+            yield one_line(f"{lane.lane} is silent. {silence_advice(lane)}")
     if (step := report.summary["next"]) and not report.findings.simulated:
         yield f"Run next, on {step.lane}: {step.command}"
     yield f"Report: {short_path(report.index)}"

@@ -29,9 +29,9 @@ def clipboard(page):
     return page.evaluate("navigator.clipboard.readText()")
 
 
-def test_filter_drill_down_and_copy(page, demo):
+def test_filter_and_drill_down(page, demo):
     page.goto((demo / "index.html").as_uri())
-    expect(page.locator("h1")).to_contain_text("The night failed in 2 checks")
+    expect(page.locator("h1")).to_contain_text("The night failed in 4 checks")
     page.get_by_role("link", name="Matrix").click()
     checks = page.locator(".matrix tbody th")
     page.wait_for_url("**/matrix.html")
@@ -52,9 +52,7 @@ def test_filter_drill_down_and_copy(page, demo):
     expect(page.locator(".readout").first).to_contain_text("1 of 2 failed")
     page.get_by_role("link", name="illegal memory access").first.click()
     expect(page.locator("mark")).to_contain_text("an illegal memory access was encountered")
-    page.get_by_role("button", name="Copy").first.press("Enter")
-    assert " repro " in clipboard(page)
-    assert "gsm8k-qwen1.5-moe" in clipboard(page)
+    expect(page.locator(".command").first).to_contain_text("gsm8k-qwen1.5-moe")
     page.get_by_role("link", name="engine log").first.click()
     expect(page.locator("mark")).to_be_in_viewport()
 
@@ -98,7 +96,7 @@ def test_a_long_matrix_with_hostile_names_on_an_aged_page(page, tmp_path):
 
     page.goto(report.index.as_uri())
     expect(page.locator("#aged")).to_contain_text("3 days old")
-    page.get_by_role("button", name="Copy").first.click()
+    page.get_by_role("button", name="Copy").first.press("Enter")
     assert clipboard(page) == report.summary["next"].command
     page.get_by_role("link", name="Matrix", exact=True).click()
     checks = page.locator(".matrix tbody th")

@@ -24,4 +24,4 @@ def run_offered(program, line, cwd=None):
     words = shlex.split(line)
     if words[0] == "cd":
         cwd, words = words[1], words[3:]
-    return program(*words[1:], cwd=cwd)
+    return program(*words[1:], **({"cwd": cwd} if cwd else {}))

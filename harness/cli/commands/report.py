@@ -54,6 +54,12 @@ def report(
     matrix: MatrixOption = None,
     home: HomeOption = None,
     as_json: JsonOption = False,
+    night: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DATE", help="Report the night that began on this day, as it was known then."
+        ),
+    ] = None,
 ) -> None:
     """Write the dashboard: a static site, with the night's verdict as Markdown and JSON."""
     from dataclasses import replace
@@ -65,11 +71,14 @@ def report(
 
     if site_url and not web_url(site_url):
         raise InputError(f'--site-url "{site_url}" should begin with https:// or http://')
+    if night and run_id:
+        raise InputError("--night and --run-id each name a night; give one")
     webhook_url = webhook.webhook_url() if notify else None
     located = Home.locate(home)
     options = replace(
         options_for(matrix, lanes or (), located.folder),
         run_id=run_id or None,
+        night=night or None,
         branch=branch,
         repo=repo,
         title=title.strip() or "Nightowl",

@@ -40,7 +40,7 @@ def test_the_demo_tells_its_cases_and_every_link_stays_inside(quick, home, tmp_p
     )
     assert not home.folder.exists()
     paths = list((tmp_path / "demo").rglob("*.html"))
-    folders = {"demo", "checks", "signatures", "hunts", "logs", "hosts", "failures"}
+    folders = {"demo", "nights", "checks", "signatures", "hunts", "logs", "hosts", "failures"}
     assert {path.parent.name for path in paths} == folders
     for path in paths:
         page = Page(path)

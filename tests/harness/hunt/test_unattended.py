@@ -88,7 +88,7 @@ def test_a_crash_is_shrunk_bisected_and_checked_and_then_leads_every_view(
     ]
     assert (pursuit["culprit"]["commits"], pursuit["culprit"]["requests"]) == ([commits[2]], 1)
     report = nightowl.home / "report"
-    [script] = report.glob("scripts/*.py")
+    [script] = report.glob("scripts/repro-*.py")
     assert script.read_text() == Path(pursuit["shrink"]["script"]).read_text()
     views = {
         "summary": (report / "summary.md").read_text().partition("####")[0],
