@@ -27,6 +27,7 @@ class HostFault:
     fault: PackedFault | None
     last_seen: datetime
     checks: Counter[str] = field(default_factory=Counter)
+    lanes: Counter[str] = field(default_factory=Counter)
 
     @property
     def title(self) -> str:
@@ -69,6 +70,7 @@ class HostPages:
                 if signature not in own:
                     own[signature] = HostFault(fault, moment(time))
                 own[signature].checks[history.cells[cell].check] += 1
+                own[signature].lanes[history.cells[cell].lane] += 1
                 self._keys[name].append(key)
 
     def path(self, host: str) -> str | None:
@@ -76,6 +78,10 @@ class HostPages:
 
     def faults(self, host: str) -> list[HostFault]:
         return sorted(self._faults.get(host, {}).values(), key=lambda found: -found.count)
+
+    def faults_in_lane(self, host: HostRate) -> list[HostFault]:
+        met = (found for found in self.faults(host.host) if found.lanes[host.lane])
+        return sorted(met, key=lambda found: -found.lanes[host.lane])
 
     def pages(self, store: Store) -> Iterator[HostPage]:
         for host, lanes in self._lanes.items():

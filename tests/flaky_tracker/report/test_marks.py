@@ -63,6 +63,13 @@ def test_a_hosts_page_has_only_its_own_faults(home):
     assert page_path("hosts", "b") in Page(home.report_folder / "hosts.html").links
 
 
+def test_a_host_in_two_lanes_has_each_lanes_count(home):
+    reported(home, nights("XX", host="a"), nights("XXX", host="a", lane="cpu"))
+
+    text = Page(home.report_folder / "hosts.html").text
+    assert [f"\N{MULTIPLICATION SIGN}{count}" in text for count in (2, 3, 5)] == [True, True, False]
+
+
 def test_long_names_stay_apart_wherever_they_differ():
     names = {shortened("x" * place + "y" + "x" * (999 - place)) for place in range(1000)}
 
