@@ -80,10 +80,12 @@ def night_page(
     nights, options = findings.nights, findings.options
 
     def link(night: Night | None) -> NightLink | None:
-        if night is None or nights.tonight is None:
+        if night is None:
             return None
         began = moment(night.start)
-        is_same_day = began.date() == moment(nights.tonight.start).date()
+        is_same_day = (
+            nights.tonight is not None and began.date() == moment(nights.tonight.start).date()
+        )
         return NightLink(night_path(nights, night), day(began) + f", {began:%H:%M}" * is_same_day)
 
     name = nights.names[nights.tonight] if nights.tonight else ""

@@ -95,11 +95,11 @@ class Nights:
 
     def previous(self) -> "Nights | None":
         """Give the same view of the night before. It costs nothing like a new grouping."""
-        if not (self.tonight and self.before):
+        if not self.before:
             return None
         view = copy(self)
         *view.before, view.tonight = self.before
-        view.next_start = self.tonight.start
+        view.next_start = self.tonight.start if self.tonight else None
         return view
 
     def outcomes(self, night: Night) -> dict[str, dict[str, int]]:

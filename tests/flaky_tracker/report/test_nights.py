@@ -104,6 +104,13 @@ def test_each_night_has_a_page_that_knows_nothing_later(home):
     assert "3 of 4 nights passed" in Page(home.report_folder / "nights.html").text
 
 
+def test_a_run_that_reported_nothing_still_leads_to_the_nights_before(home):
+    first = Page(reported(home, nights(".X"), run_id="lost").index)
+
+    assert 'nothing reported under the run id "lost"' in first.text
+    assert "1 of 2 nights passed" in Page(home.report_folder / "nights.html").text
+
+
 def test_past_the_budget_a_night_costs_no_survey_and_offers_its_own_report(
     quick, home, monkeypatch
 ):
@@ -116,7 +123,7 @@ def test_past_the_budget_a_night_costs_no_survey_and_offers_its_own_report(
 
     assert len(surveys) == 1
     second = sorted(home.report_folder.glob("nights/*"))[1]
-    assert "maths on l4 (was passed)" in Page(second).text
+    assert "maths on l4 (had passed)" in Page(second).text
     (line,) = offered_in(second.read_text())
     assert "The night failed" in run_offered(quick, line).out
     assert quick("report", "--night", "1999-01-01").status == 2

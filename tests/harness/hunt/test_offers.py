@@ -82,6 +82,23 @@ def test_a_bare_command_is_repeated_bisected_and_verified_from_any_folder(hunt, 
     assert "Fixed." in run_offered(hunt, check_fix).out
 
 
+@pytest.mark.slow
+def test_the_answers_of_hunts_and_runs_offer_what_can_run(hunt, repo, tmp_path):
+    good, _, bad = repo.line([f"echo speed=$(({level} + n % 2))" for level in (100, 50, 50)])
+    matrix = write_matrix(repo.folder, {"speed": CHECK, "red": CHECK | {"command": ["false"]}})
+    places = ["--matrix", matrix, "--home", tmp_path / "other"]
+    ends = ["--repo", repo.folder, "--good", good, "--bad", bad, *places]
+
+    answers = [
+        hunt("bisect", *ends, "--metric", "speed", "--", "./check.sh", cwd=repo.folder),
+        hunt("bisect", *ends, "speed", cwd=repo.folder),
+        hunt("run", "red", *places, cwd=repo.folder),
+    ]
+
+    lines = {line for answer in answers for line in offered_in(answer.out)}
+    assert verbs_that_ran(hunt, lines, repo.folder) == ["repro", "repro", "verify"]
+
+
 def test_a_fix_is_not_checked_at_a_head_that_is_the_culprit(hunt, nightowl, repo):
     good, bad = repo.line([PASSES, fails()])
     answer = hunt("bisect", "--good", good, "--bad", bad, "--", "./check.sh", cwd=repo.folder)
