@@ -19,6 +19,8 @@ def scores_the_same(exchange: Exchange, witness: Witness) -> Iterator[Breach]:
         tokens = prompt + generated
         alone = witness.scores(tokens)
         for place, position, _ in _reported(exchange, output):
+            if _is_lost_in_padding(exchange, position, tokens[place]):
+                continue  # the rule on alternatives names that fault
             if exchange.has_grammar and place >= len(prompt):
                 position = _unmasked(position, alone[place])
             gap, token = largest_gap(position, alone[place])
@@ -51,7 +53,7 @@ def alternatives_are_the_likeliest(exchange: Exchange, witness: Witness) -> Iter
             if flaw := _flaw(position, alone[place], count, listed, tolerance):
                 if place < len(prompt):
                     flaw += " in a prompt"
-                elif not chosen and any("logprob_token_ids" in b for b in exchange.beside):
+                elif not chosen and _is_beside_chosen_tokens(exchange):
                     flaw = "alternatives are wrong beside a request with logprob_token_ids"
                 detail = f"at place {place}, {listed or count} asked for, and {position.top} given"
                 yield Breach(flaw, detail, {"place": place, "top": alone[place].top})
@@ -100,6 +102,16 @@ def _reported(exchange: Exchange, output: Output) -> Iterator[tuple[int, Positio
         if place:
             is_clear = place >= len(output.prompt or ()) or wanted == of_prompt
             yield place, position, wanted if is_clear else -1  # an echo may follow either count
+
+
+def _is_beside_chosen_tokens(exchange: Exchange) -> bool:
+    return any("logprob_token_ids" in body for body in exchange.beside)
+
+
+def _is_lost_in_padding(exchange: Exchange, position: Position, token: int) -> bool:
+    """Beside logprob_token_ids, vLLM pads with an impossible token 0, which hides a picked one."""
+    is_padding = token == 0 and (position.logprob or 0) <= IMPOSSIBLE
+    return is_padding and _is_beside_chosen_tokens(exchange)
 
 
 def _unmasked(position: Position, alone: Position) -> Position:

@@ -6,8 +6,9 @@ from evals.client import Client
 from evals.traffic.judge import judge
 from evals.traffic.play import play, sender
 from evals.traffic.rules import CLAIMS
-from evals.traffic.rules.answers import CHAT, COMPLETIONS, Exchange, Output, Reply
+from evals.traffic.rules.answers import CHAT, COMPLETIONS, Exchange, Output, Position, Reply
 from evals.traffic.rules.noise import measure_noise
+from evals.traffic.rules.scores import alternatives_are_the_likeliest, scores_the_same
 from evals.traffic.rules.texts import text_is_its_tokens
 from evals.traffic.rules.witness import Noise, Witness
 from evals.traffic.trace import Request, Trace
@@ -197,3 +198,19 @@ def test_a_request_without_options_or_ids_can_be_judged():
     with serving() as engine:
         ruling = judged(engine, [bare])
     assert (ruling.violations, ruling.judged["counts"]) == ([], 1)
+
+
+def test_a_picked_token_0_that_vllms_padding_hides_is_a_fault_of_the_alternatives():
+    alone = Position(0, -9.2, {0: -9.2, 28: -1.7, 198: -2.7, 30: -2.8, 365: -2.9})
+    witness = Witness(None, FLOAT32)
+    witness.score_afresh = lambda tokens: [Position(7, None, {}), alone]
+    output = Output("", [0], [7], "length", positions=[Position(0, -9999.0, {0: -9999.0})])
+    exchange = Exchange(COMPLETIONS, {"logprobs": 2}, [output], None)
+
+    def symptoms():
+        rules = (scores_the_same, alternatives_are_the_likeliest)
+        return [breach.symptom for rule in rules for breach in rule(exchange, witness)]
+
+    assert symptoms()[0] == "the first token scores otherwise alone and cold"
+    exchange.beside = [{"logprob_token_ids": [260]}]
+    assert symptoms() == ["alternatives are wrong beside a request with logprob_token_ids"]
