@@ -3,7 +3,8 @@
 A cut is made where the Bayes factor for two stretches, each with one rate, over one is large.
 
 A stretch is cut in two, or in three for a spell of failures that came and went, and the parts are
-then searched in turn. `likelihoods` has the model of one stretch.
+then searched in turn. Several such spells are weighed together. `likelihoods` has the model of one
+stretch.
 
 Repeats at one commit, without a pause of six hours, are one night, and may be alike. So a change
 must also hold among whole nights, whose counts are beta-binomial, and a change within a night must
@@ -134,7 +135,7 @@ class _Attempts:
         evidence, at = np.logaddexp.reduce(factors), start + 1 + int(factors.argmax())
         if evidence >= CUT_EVIDENCE or (evidence >= HOLD_EVIDENCE and self._rose(start, at, end)):
             return [at]
-        return self._episode(start, end)
+        return self._episode(start, end) or self._relapses(start, end)
 
     def locate(self, start: int, end: int) -> Cut:
         factors = self._cut_factors(start, end)
@@ -201,6 +202,22 @@ class _Attempts:
             return []
         best = factors.argmax()
         return [int(first[best]), int(last[best])]
+
+    def _relapses(self, start: int, end: int) -> list[int]:
+        """The longest of several spells of failures, each of which hides the others' edges."""
+        failed = self.failed[start:end]
+        flips = start + 1 + np.flatnonzero(failed[1:] != failed[:-1])
+        if not 3 <= len(flips) <= 2 * MOST_EPISODE_RUNS:
+            return []
+        first, last = np.append(start, flips), np.append(flips, end)
+        steady = self._likelihood((start, np.array([end])))[0]
+        # Each further flip is taken to be half as likely, wherever they fall.
+        places = math.comb(end - start - 1, len(flips)) * 2 ** (len(flips) - 2)
+        evidence = self._likelihood((first, last)).sum() - steady - math.log(places)
+        if evidence - self.handicap < EPISODE_EVIDENCE:
+            return []
+        longest = (self.before[last] - self.before[first]).argmax()
+        return [int(edge) for edge in (first[longest], last[longest]) if start < edge < end]
 
 
 class _Nights(_Attempts):

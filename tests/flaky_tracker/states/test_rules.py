@@ -166,3 +166,9 @@ def test_simulated_alike_repeats_rarely_look_like_a_regression():
     random = np.random.default_rng(1)
     histories = (simulations.alike_nights(random, np.full(30, 0.1), 0.2) for _ in range(100))
     assert sum(simulations.look_at_nights(failed) == "regressed" for failed in histories) <= 2
+
+
+@pytest.mark.parametrize("lengths", [(15, 10, 20, 8), (12, 9, 14, 9, 13, 8, 11)])
+def test_a_check_that_breaks_again_and_again_has_each_of_its_changes(lengths):
+    failed = np.repeat(np.arange(len(lengths)) % 2 == 1, lengths)
+    assert [cut.at for cut in find_changes(failed)] == np.cumsum(lengths)[:-1].tolist()
