@@ -56,7 +56,7 @@ def test_a_drift_that_no_gate_sees_is_bisected_without_a_baseline(real, engine_p
     assert result.status == 0, result.err
     print(result.json["summary"], *result.json["notes"])
     assert (result.json["verdict"], result.json["commit"]) == ("culprit", commits[CULPRIT])
-    assert result.json["before"] < result.json["after"] / 10
+    assert result.json["before"] == 0 < result.json["after"]
     assert result.json["faults"] == [], "every run passed its check"
 
 

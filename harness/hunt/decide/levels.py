@@ -28,6 +28,7 @@ CONFIDENCE = 0.985
 # Runs of each end before anything is believed, and pairs of the culprit and its parent at the end.
 # With three, one outlier cannot carry the median.
 LEAST_RUNS = 3
+_ROUNDING = 1e-9
 
 
 class ArmValue(NamedTuple):
@@ -100,7 +101,11 @@ class LevelBelief(Belief):
         marks = (np.arange(len(self._graph.commits)) == self._leader).astype(np.float64)
         has_step = self._graph.sum_over_ancestors(marks)[self._ran]
         before = float(np.median(self._values - step * has_step))
-        return before, before + step
+        # A level of 0, as of a drift, must not come out as the fit's rounding error.
+        before, after = (
+            x if abs(x) > _ROUNDING * abs(step) else 0.0 for x in (before, before + step)
+        )
+        return before, after
 
     def next_commit(
         self, built: Collection[str] = (), build_cost: float = 0.0, pending: Sequence[str] = ()

@@ -28,11 +28,13 @@ def test_it_finds_a_step_and_blames_nobody_for_the_host(trouble, step):
         assert bench.runs < 200
 
 
-@pytest.mark.parametrize(("before", "after"), [(0, 0.06), (85e9, 74e9), (1.7016, 1.7017)])
+@pytest.mark.parametrize(
+    ("before", "after"), [(0, 0.06), (0, 3.2296e-4), (85e9, 74e9), (1.7016, 1.7017)]
+)
 def test_a_number_without_noise_takes_few_runs_and_ends_with_both_sides_in_turn(before, after):
     belief, ran = search(LINE, lambda commit: after if commit >= "d" else before)
     assert belief.conclusion.commits == ("d",)
-    assert belief.levels == pytest.approx((before, after))
+    assert belief.levels == pytest.approx((before, after), abs=0, rel=1e-6)
     assert len(ran) <= 16
     assert ran.count("cd") + ran.count("dc") >= 5
 
