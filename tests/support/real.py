@@ -99,6 +99,8 @@ def commit_vllm(engine_python, repo, count, edits):
         if number in edits:
             path, old, new = edits[number]
             edit(repo.folder / path, old, new)
+            commits.append(repo.commit(f"Tidy {Path(path).name}"))
+            continue
         source = (repo.folder / LLAMA).read_text()
         commits.append(repo.commit(f"Tidy Llama, part {number}", {LLAMA: f"{source}# {number}\n"}))
     return commits
