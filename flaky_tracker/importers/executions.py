@@ -131,7 +131,7 @@ class AttemptMaker:
                 diagnosis = msgspec.structs.replace(diagnosis, log=LOG_NAME)
             details["diagnosis"] = diagnosis
             outcome = "infra" if diagnosis.kind in INFRA_KINDS else outcome
-            message = message.partition("\n")[0][:MESSAGE_CHARACTERS] or diagnosis.title
+            message = _telling_line(message, diagnosis)[:MESSAGE_CHARACTERS] or diagnosis.title
         if details:
             details = self._masked(details)
         attempt = msgspec.structs.replace(
@@ -166,3 +166,14 @@ def _failure_text(message: str, output: str) -> str:
     if message.partition("\n")[0].removesuffix("...") in output:
         return output.strip() or message
     return f"{output.rstrip()}\n{message}".strip()
+
+
+def _telling_line(message: str, fault: Diagnosis) -> str:
+    """Give the message's line that decided the diagnosis, or else its first."""
+    first, _, rest = message.partition("\n")
+    has_cause = fault.kind != "unknown" or first.startswith("Traceback")
+    if rest and has_cause and fault.line and fault.excerpt_start:
+        cause = "".join(fault.excerpt.split("\n")[fault.line - fault.excerpt_start :][:1]).strip()
+        if cause and cause in rest and cause not in first:
+            return cause
+    return first

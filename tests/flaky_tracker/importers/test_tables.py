@@ -108,3 +108,10 @@ def test_a_bad_row_is_named_and_its_file_is_left_out(importing, monkeypatch, con
 def test_the_limit_counts_unpacked_bytes(importing, monkeypatch):
     monkeypatch.setattr(source, "MAX_FILE_BYTES", 10_000)
     assert "larger than the limit" in importing.error(gzip.compress((CLEAN + PASS * 999).encode()))
+
+
+@pytest.mark.parametrize("start", ["Traceback (most recent call last):", "The job's last lines:"])
+def test_a_message_of_many_lines_is_shown_by_its_cause(importing, start):
+    cause = "RuntimeError: CUDA error: an illegal memory access was encountered"
+    importing.text(f'{HEADER}a,l4,abc1234,failed,2026-01-13,"{start}\n  File x.py\n{cause}\nbye"')
+    assert [attempt.message for attempt in importing.attempts()] == [cause]
