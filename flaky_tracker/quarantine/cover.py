@@ -8,13 +8,13 @@ to its own attempts, and to no other's.
 
 import math
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime
 from typing import Literal
 
 import numpy as np
 
 from flaky_tracker.other_faults import diagnosed_log, failed_cases, failed_tests, other_faults
-from flaky_tracker.quarantine.entries import DEFAULT_DAYS, Entry, Quarantine
+from flaky_tracker.quarantine.entries import Entry, Quarantine
 from flaky_tracker.quarantine.sizes import Bounds, bounds_of, excess, figures
 from flaky_tracker.records import Attempt, Diagnosis
 from flaky_tracker.renames import load_renames
@@ -101,9 +101,8 @@ def _of_cases(cases: list[tuple[Attempt, Excuse | None]]) -> Excuse | None:
 
 def _failures_when_made(entry: Entry, attempt: Attempt, history: list[Attempt]) -> list[Attempt]:
     """Give the failures that the entry was presumably made for."""
-    made = entry.expires - timedelta(DEFAULT_DAYS)
     failures = [a for a in failures_with(history, entry.signature) if a.id != attempt.id]
-    early = [a for a in failures if a.started_at.date() < made]
+    early = [a for a in failures if a.started_at.date() < entry.made_on]
     return early[-SIZED_FAILURES:] or failures[:1]
 
 

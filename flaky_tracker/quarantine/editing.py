@@ -41,6 +41,7 @@ def new_entry(
         reason=reason,
         expires=history.as_of.date() + timedelta(DEFAULT_DAYS if days is None else days),
         rate=accepted_rate(rate),
+        added=None if days in (None, DEFAULT_DAYS) else history.as_of.date(),
     )
     return evidence.sized(entry)
 

@@ -3,13 +3,13 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from pathlib import Path
 from textwrap import indent
 from typing import Any, Literal
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, field_validator
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationInfo, field_validator
 
 from nightowl_base.errors import InputError
 from nightowl_base.textfile import read_text, write_atomically
@@ -44,11 +44,12 @@ class Entry(BaseModel):
     # How large the failure may be, by the name of a metric or of a figure in its line.
     at_least: dict[str, FiniteFloat] = {}
     at_most: dict[str, FiniteFloat] = {}
+    added: date | None = None  # needed only if it lasts other than DEFAULT_DAYS
 
-    @field_validator("expires", mode="before")
+    @field_validator("expires", "added", mode="before")
     @classmethod
-    def _read_date(cls, value: Any) -> date:
-        return _parse_date(str(value))
+    def _read_date(cls, value: Any, info: ValidationInfo) -> date | None:
+        return None if value is None and info.field_name == "added" else _parse_date(str(value))
 
     @field_validator("rate", mode="before")
     @classmethod
@@ -63,6 +64,10 @@ class Entry(BaseModel):
     @property
     def key(self) -> tuple[str, str, str]:
         return (self.check, self.lane, self.signature)
+
+    @property
+    def made_on(self) -> date:
+        return self.added or self.expires - timedelta(DEFAULT_DAYS)
 
 
 class _File(BaseModel):
@@ -115,8 +120,8 @@ def load_quarantine(path: Path) -> Quarantine:
 
 
 def entry_text(entry: Entry) -> str:
-    # Without empty bounds, the file stays one that an earlier Nightowl reads.
-    given = {key: value for key, value in entry.model_dump().items() if value != {}}
+    # Without empty keys, the file stays one that an earlier Nightowl reads.
+    given = {key: value for key, value in entry.model_dump().items() if value not in ({}, None)}
     return yaml.safe_dump([given], sort_keys=False, allow_unicode=True, width=1000)
 
 

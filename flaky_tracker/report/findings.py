@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -13,7 +13,6 @@ import numpy as np
 from flaky_tracker.culprits import Culprit, culprits_among, script_text
 from flaky_tracker.hunts import Hunt, load_hunts
 from flaky_tracker.quarantine import Excuse, Quarantine, excuse
-from flaky_tracker.quarantine.entries import DEFAULT_DAYS
 from flaky_tracker.records import SIMULATED_RUN, Attempt, now
 from flaky_tracker.renames import Renames
 from flaky_tracker.report.due import Schedule
@@ -75,6 +74,12 @@ class Findings:
 
     def is_quarantined(self, attempt: Attempt) -> bool:
         return attempt.id in self.excuses and self.excuses[attempt.id].excused
+
+    @property
+    def has_guessed_excuse(self) -> bool:
+        """Say whether an earlier night is excused by an entry that may have been made after it."""
+        undated = (given.excused and not given.entry.added for given in self.excuses.values())
+        return self.nights.next_start is not None and any(undated)
 
     @cached_property
     def lone_news(self) -> list[News]:
@@ -253,9 +258,7 @@ def _as_then(options: ReportOptions, nights: Nights) -> ReportOptions:
         lane: [check for check in names if nights.had_run((check, lane))]
         for lane, names in options.schedule.checks.items()
     }
-    # An entry does not say when it was made. To guess late errs toward red.
-    made_by = until.date() + timedelta(DEFAULT_DAYS)
-    entries = tuple(entry for entry in options.quarantine.entries if entry.expires < made_by)
+    entries = tuple(entry for entry in options.quarantine.entries if entry.made_on < until.date())
     return replace(
         options,
         schedule=replace(options.schedule, checks=checks),

@@ -104,6 +104,20 @@ def test_each_night_has_a_page_that_knows_nothing_later(home):
     assert "3 of 4 nights passed" in Page(home.report_folder / "nights.html").text
 
 
+@pytest.mark.parametrize("is_dated", [True, False])
+def test_an_entry_added_today_turns_no_earlier_night_green(quick, home, tmp_path, is_dated):
+    record(home, nights("..X....X.."))
+    assert quick("quarantine", "add", "maths", "--reason", "a race", "--days", 3).status == 0
+    file = tmp_path / "ci" / "quarantine.yaml"
+    if not is_dated:
+        file.write_text(file.read_text().replace("added:", "# added:"))
+
+    quick("report")
+
+    night = Page(sorted(home.report_folder.glob("nights/*"))[7]).text
+    assert ("The night failed" if is_dated else "is taken to have stood") in night
+
+
 def test_a_run_that_reported_nothing_still_leads_to_the_nights_before(home):
     first = Page(reported(home, nights(".X"), run_id="lost").index)
 
