@@ -1,9 +1,12 @@
 """The commands that follow from a hunt. Each keeps the hunt's own target and places."""
 
+import os
 import re
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from flaky_tracker.home import Home
 from flaky_tracker.hunts import Hunt
@@ -21,6 +24,7 @@ _BLANKS = re.compile(r"--after FIX|--good GOOD|`nightowl (repro|bisect|verify)`"
 
 def next_commands(hunt: Hunt, home: Home) -> list[tuple[str, str]]:
     """List what to run after a hunt, each command with its label."""
+    hunt = _moved_to(home, hunt)
     if hunt.resume:
         return [("Resume", _as_stored(hunt, hunt.resume))]
     if hunt.kind == "shrink" and hunt.verdict == "shrunk" and hunt.trace:
@@ -41,7 +45,7 @@ def page_commands(hunt: Hunt, home: Home, *, is_running: bool) -> list[tuple[str
     """List a hunt's commands for its page. A hunt that is running needs no second start."""
     if is_running:
         return []
-    repeat = [] if hunt.resume else [("Repeat", _as_stored(hunt, hunt.command))]
+    repeat = [] if hunt.resume else [("Repeat", _as_stored(hunt, _moved_to(home, hunt).command))]
     return [*next_commands(hunt, home), *repeat]
 
 
@@ -61,6 +65,25 @@ def _head_follows_culprit(hunt: Hunt) -> bool:
     if "release" in _split(hunt, ["--build-from"])[0] or not hunt.blamed:
         return False
     return not (hunt.repo and is_ancestor(Path(hunt.repo), "HEAD", hunt.blamed[0]))
+
+
+def _moved_to(home: Home, hunt: Hunt) -> Hunt:
+    """Point a hunt's commands at this home, which may be a copy of the one where it ran."""
+
+    def here(line: str) -> str:
+        words = _words(line)
+        end = words.index("--") if "--" in words else len(words)
+        name = short_path if end == len(words) else str  # a bare command may change the folder
+        for n, word in enumerate(words[:end]):
+            _, is_in_bundle, rest = word.rpartition(f"/{home.bundles_folder.name}/")
+            own = home.bundles_folder / rest if is_in_bundle else None
+            own = home.folder if words[n - 1 : n] == ["--home"] else own
+            # Unlike Path.exists, it does not raise on a name that is too long.
+            if own and os.path.exists(own) and Path(hunt.folder, word) != own:  # noqa: PTH110
+                words[n] = name(own)
+        return shlex.join(["nightowl", *words]) if words else line
+
+    return replace(hunt, command=here(hunt.command), resume=hunt.resume and here(hunt.resume))
 
 
 def _asking(hunt: Hunt, words: Sequence[str], also: Sequence[str]) -> str:

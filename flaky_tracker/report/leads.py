@@ -166,7 +166,9 @@ def _of_failures(findings: Findings, group: list[Attempt], rows: dict[Slot, Row]
 
 
 def _violations(failures: list[Attempt]) -> Iterator[tuple[Attempt, BrokenRule]]:
-    return ((a, broken) for a in failures for broken in a.violations if not broken.expected)
+    """Give those that are their attempt's fault. A crash leaves innocent requests unanswered."""
+    pairs = ((attempt, broken) for attempt in failures for broken in attempt.violations)
+    return ((a, b) for a, b in pairs if a.diagnosis and a.diagnosis.answers_to(b.signature))
 
 
 def _with_hunts(findings: Findings, lead: NightLead) -> NightLead:

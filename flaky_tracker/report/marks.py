@@ -16,6 +16,7 @@ from flaky_tracker.index.columns import Codes
 from flaky_tracker.index.packing import PASSED
 from flaky_tracker.markup import clipped, clipped_within, visible, web_url
 from flaky_tracker.records import Attempt
+from flaky_tracker.report.caveats import beyond_title
 from flaky_tracker.report.findings import Findings
 from flaky_tracker.report.logs import Logs
 from flaky_tracker.report.matrix import StateGrid
@@ -144,9 +145,7 @@ def _commit(name: str) -> str:
 
 
 def _message(attempt: Attempt) -> str:
-    title = attempt.diagnosis.title if attempt.diagnosis else ""
-    rest = "" if attempt.message == title else attempt.message.removeprefix(f"{title}: ")
-    return visible(clipped_within(rest, _LONGEST_MESSAGE))
+    return visible(clipped_within(beyond_title(attempt), _LONGEST_MESSAGE))
 
 
 def _evidence(attempt: Attempt, logs: Logs, *, copies: bool) -> list[Link]:

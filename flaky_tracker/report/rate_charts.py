@@ -97,7 +97,8 @@ def _draw_attempts(chart: Chart, history: History, indices: Integers, edges: Flo
     columns, centres = history.columns, edges.mean(axis=1)
     failed = columns.outcome[indices] == FAILED
     marks = np.unique(np.round(centres[failed] * _MOST_MARKS)) / _MOST_MARKS
-    chart.dots("failure", ((x, chart.axis.high) for x in marks.tolist()))
+    # Above the axis, so that a dot is not read as a rate.
+    chart.dots("failure", ((x, chart.axis.high * 1.05) for x in marks.tolist()))
     # Each read-out covers whole commits, and as many as it takes to stay within the limit.
     firsts = np.flatnonzero(np.diff(history.commit_place[indices], prepend=-1))
     size = -(-len(firsts) // _MOST_TIPS)

@@ -18,7 +18,7 @@ from flaky_tracker import markup as text
 from flaky_tracker.culprit_text import led_by
 from flaky_tracker.culprits import commit_span
 from flaky_tracker.hunts import Hunt
-from flaky_tracker.report.caveats import caveats
+from flaky_tracker.report.caveats import beyond_title, caveats
 from flaky_tracker.report.check_page import check_pages, facts
 from flaky_tracker.report.compiled import COMPILED
 from flaky_tracker.report.failures import FailureLists
@@ -209,6 +209,7 @@ class Site:
             "age": text.age,
             "facts": facts,
             "caveats": caveats,
+            "beyond_title": beyond_title,
             "clipped": text.clipped,
             "clipped_within": text.clipped_within,
             "counted": wording.counted,

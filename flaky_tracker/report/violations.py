@@ -48,6 +48,11 @@ class StoredViolation(msgspec.Struct, frozen=True):
     neighbours: list[StoredRequest] = []
     answer: Any = None
     other_answer: Any = None
+    symptom: str = ""
+
+    @property
+    def is_death(self) -> bool:
+        return self.symptom == "the engine died"
 
 
 @dataclass(frozen=True)

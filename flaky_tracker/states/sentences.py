@@ -113,7 +113,7 @@ def describe_suspect(suspect: Suspect) -> str:
 def describe_left_out(left_out: Mapping[str, int], branches: Iterable[str]) -> str:
     reasons = {
         "hunts": "from hunts",
-        "modified_repros": "from modified repros",
+        "modified_repros": "from repros with other settings or code",
         "pull_requests": "from pull requests",
         "other_branches": f"from branches other than {' and '.join(branches)} (see --branch)",
         "earlier_configurations": "under earlier configurations",
@@ -145,7 +145,8 @@ def _faults(row: Row) -> str:
     if len(row.signatures) == 1 and first.signature is None:
         return ""
     if len(row.signatures) == 1:
-        return f'{"It is" if row.failures == 1 else f"All {row.failures:,} are"} "{first.title}".'
+        which = {1: "It is", 2: "Both are"}.get(row.failures, f"All {row.failures:,} are")
+        return f'{which} "{first.title}".'
     counts = [
         f"{found.count:,} {'is' if found.count == 1 else 'are'} "
         + (f'"{found.title}"' if found.signature else "undiagnosed")

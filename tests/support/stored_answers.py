@@ -21,7 +21,7 @@ REQUEST = Request(id=7, route="/v1/completions", body={"prompt": HOSTILE, "seed"
 SCRIPT = f"print({HOSTILE!r})\n"
 
 
-def record_traffic(home, log=None):
+def record_traffic(home, log=None, fault=SEED_FAULT):
     answers = [[asdict(Output(f"one {word} {HOSTILE}"))] for word in ("two", "six")]
     violation = Violation(
         rule="seed",
@@ -36,7 +36,7 @@ def record_traffic(home, log=None):
     attempts = nights(
         "X",
         check="traffic",
-        fault=SEED_FAULT,
+        fault=fault,
         violations=[broken],
         logs={"violations": "violations.jsonl"},
         metrics={"requests": 131, "most_at_once": 16, "preemptions": 0, "tolerance": 0.001},

@@ -1,12 +1,17 @@
+import json
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from evals.traffic.judge import DIED
+from flaky_tracker.hunt_offers import page_commands
 from flaky_tracker.hunts import save_hunt
 from flaky_tracker.markup import page_path
 from flaky_tracker.report.exchanges import StoredRequest, side_by_side
 from tests.support import stored_answers
+from tests.support.histories import IMA
 from tests.support.reports import HOSTILE, Page, reported
 
 TITLES = ("mine", "theirs")
@@ -68,3 +73,31 @@ def test_a_shrinks_files_are_not_read_from_outside_the_home(home):
 
     assert "not on this host" in Page(home.report_folder / page_path("hunts", hunt.id)).text
     assert not (home.report_folder / "scripts").exists()
+
+
+def test_a_copied_homes_commands_name_the_copy(home, monkeypatch):
+    shrunk = stored_answers.record_shrink(home, is_finished=True)
+    line = f"nightowl bisect --good a --bad b /agent/own/{shrunk.trace} --home /agent/own"
+    hunt = stored_answers.stored_hunt(home, "copied", "bisect", command=line, folder="/agent")
+    monkeypatch.chdir(home.folder.parent)
+
+    assert page_commands(hunt, home, is_running=False) == [
+        ("Repeat", f"nightowl bisect --good a --bad b home/{shrunk.trace} --home home")
+    ]
+
+
+@pytest.mark.parametrize("is_crash", [False, True])
+def test_a_request_that_met_a_dead_engine_is_not_offered_as_the_cause(home, is_crash):
+    request = {"id": -1, "route": "/v1/completions", "body": {}}
+    line = {"signature": "5eed", "symptom": DIED if is_crash else "other", "request": request}
+    fault = IMA if is_crash else stored_answers.SEED_FAULT
+    stored_answers.record_traffic(home, json.dumps(line).encode(), fault)
+
+    night = Page(reported(home).index).text
+
+    check = Page(home.report_folder / page_path("checks", "traffic")).text
+    assert ("See the request" in night, "need not be the cause" in check) == (
+        not is_crash,
+        is_crash,
+    )
+    assert "Request -1" not in check
