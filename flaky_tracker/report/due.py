@@ -48,6 +48,13 @@ def silent_slots(nights: Nights, schedule: Schedule, lanes: set[str]) -> set[Slo
     return absent | nights.slots_in(habitual & ~ran)
 
 
+def not_yet_run(nights: Nights, schedule: Schedule) -> list[str]:
+    """List the matrix's checks that an earlier night is not held to: they may be newer than it."""
+    lanes = nights.scheduled_lanes() if nights.next_start else ()
+    slots = ((check, lane) for lane in lanes for check in schedule.checks.get(lane, ()))
+    return sorted({slot[0] for slot in slots if not nights.had_run(slot)})
+
+
 def _due(nights: Nights, schedule: Schedule, lanes: set[str]) -> tuple[set[Slot], Flags]:
     """Give what is due by the matrix, and mark what is due by habit."""
     lanes = set() if schedule.partial else lanes

@@ -15,7 +15,7 @@ from flaky_tracker.hunts import Hunt, load_hunts
 from flaky_tracker.quarantine import Excuse, Quarantine, excuse
 from flaky_tracker.records import SIMULATED_RUN, Attempt, now
 from flaky_tracker.renames import Renames
-from flaky_tracker.report.due import Schedule
+from flaky_tracker.report.due import Schedule, not_yet_run
 from flaky_tracker.report.news import News, changes, lane_news, turns, worst_first
 from flaky_tracker.report.night_records import night_records
 from flaky_tracker.report.nights import Nights, Slot
@@ -66,6 +66,7 @@ class Findings:
     warnings: list[str]
     scripts: dict[str, str] = field(default_factory=dict)  # by their culprit's `script`
     has_states: bool = True  # False: its survey was too costly, and holds only culprits
+    not_yet_run: list[str] = field(default_factory=list)  # today's checks, on an earlier night
 
     def script_page(self, culprit: Culprit) -> str | None:
         """Give the path within the site at which the culprit's script is published."""
@@ -190,6 +191,7 @@ class Gatherer:
             warnings=[],
             scripts={script or "": text for script, text in texts if text},
             has_states=survey is not None,
+            not_yet_run=not_yet_run(nights, self._options.schedule),
         )
 
     def _judge(

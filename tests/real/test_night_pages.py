@@ -10,6 +10,7 @@ from flaky_tracker.records import now
 from tests.support.browser import serious_flaws
 from tests.support.engines import write_matrix
 from tests.support.offers import run_offered
+from tests.support.repos import Repo
 
 pytestmark = pytest.mark.real
 
@@ -74,6 +75,20 @@ def test_a_silent_lane_is_news_and_its_command_runs(page, quick, nightowl, tmp_p
     expect(page.get_by_role("button", name="Copied")).to_be_visible()
 
     assert run_offered(nightowl, page.evaluate("navigator.clipboard.readText()")).status == 0
+
+
+def test_the_commands_on_a_bisections_page_run_as_copied(page, nightowl, tmp_path):
+    repo = Repo(tmp_path / "repo")
+    good, bad, _ = repo.line(["exit 0", "exit 1", "exit 0"])
+    nightowl("bisect", "--good", good, "--bad", bad, "--", "./check.sh", cwd=repo.folder)
+    nightowl("report")
+    page.goto(next((nightowl.home / "report/hunts").iterdir()).as_uri())
+
+    for label, answer in (("Once HEAD has a fix", "Fixed."), ("Repeat", "The culprit is")):
+        button = page.locator(f"dt:text-is('{label}') + dd button")
+        button.click()
+        expect(button).to_have_text("Copied")
+        assert answer in run_offered(nightowl, page.evaluate("navigator.clipboard.readText()")).out
 
 
 def test_long_names_fit_a_nights_pages(page, quick):

@@ -97,6 +97,7 @@ def test_each_night_has_a_page_that_knows_nothing_later(home):
 
     first, _, third, last = (Page(p).text for p in sorted(home.report_folder.glob("nights/*")))
     assert "The night passed on l4." in first
+    assert "Its verdict leaves out added, which" in first
     assert "illegal" not in first
     assert "The night failed in 1 check on l4." in third
     assert ("Culprit: abc123" in third, "Culprit: abc123" in last) == (False, True)
