@@ -4,10 +4,11 @@ It is one generator of trials, so it runs nothing itself, and resumes by being t
 that were recorded.
 """
 
-import itertools
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import compress, cycle
 
 from evals.traffic.trace import Request
 from harness.hunt.decide.shrink import Search, Shrinker
@@ -45,11 +46,21 @@ class Procedure:
         self.whole = replace(whole, stage=BEFORE)
         self.result: Trial | None = None
         self.cost = RestartCost()
+        self._failed: list[Trial] = []
         self._can_start = can_start
         self._switches = switches
         self._width = width
 
     def run(self) -> Search[Trial, None]:
+        stages = self._stages()
+        with suppress(StopIteration):
+            batch = next(stages)
+            while True:
+                results = yield batch
+                self._failed += compress(batch, results)
+                batch = stages.send(results)
+
+    def _stages(self) -> Search[Trial, None]:
         whole, width = self.whole, self._width
         if max((request.end for request in whole.trace.requests), default=0) <= _QUICK_SECONDS:
             yield from tally(whole, _QUICK_RUNS, width)
@@ -89,7 +100,13 @@ class Procedure:
         if len(trial.trace.requests) > 2:  # some may only have filled a wait that has now gone
             trial = yield from _fewer_requests(shrinker, trial)
         trial = replace(trial, start=start, stage="checking on a new engine")
-        checked = yield from surest(last_ways(trial, shrinker.rate, self._switches), self._width)
+        larger = [
+            replace(each, start=start, stage=trial.stage)
+            for each in self._failed
+            if len(each.trace.requests) > len(trial.trace.requests)
+        ]
+        ways = last_ways(trial, shrinker.rate, larger[-1:], self._switches)
+        checked = yield from surest(ways, self._width)
         # What was found on cold starts is no artefact, however rarely it shows.
         self.result = checked[0] if checked else trial if start == "cold" else None
 
@@ -137,7 +154,7 @@ def _fewer_tokens(shrinker: Shrinker, trial: Trial) -> Search[Trial, Trial]:
         trial, _ = yield from _cut(shrinker, trial, place, "answer", likely=True)
         # What matters may be in the middle of a prompt, so its two ends take turns.
         ends: Sequence[Cut] = ("head", "tail")
-        for turn, end in enumerate(itertools.cycle(ends)):
+        for turn, end in enumerate(cycle(ends)):
             trial, steps = yield from _cut(shrinker, trial, place, end, likely=turn == 0)
             if turn and steps < 2:
                 break

@@ -9,7 +9,7 @@ import msgspec
 from evals.traffic import dialect
 from evals.traffic.rules import ANSWERED
 from evals.traffic.trace import Request
-from evals.traffic.trace_file import MOST_AT_ONCE, TraceFile
+from evals.traffic.trace_file import MOST_AT_ONCE, MOST_ROUNDS, TraceFile
 from harness.engine.dialects import dialect_of
 from harness.engine.launch import option_value
 from harness.hunt.ladder import Switch
@@ -21,7 +21,7 @@ from harness.matrix.job import Job
 _STRETCH = 32
 # A way is repeated within one start only up to so many requests.
 _MOST_PLAYED = 512
-_SOME_ROUNDS, _BRIEF_ROUNDS, _MANY_ROUNDS, _MOST_ROUNDS = 8, 16, 32, 64
+_SOME_ROUNDS, _BRIEF_ROUNDS, _MANY_ROUNDS = 8, 16, 32
 _MISS_CHANCE = 0.01
 _COPIES = 4
 _LINGERING_TOKENS = 16
@@ -70,12 +70,21 @@ def first_ways(whole: Trial, switches: Sequence[Switch]) -> list[Trial]:
     return _distinct([*ways, *_harder(stretch, switches), _repeated(alone, _MANY_ROUNDS)])
 
 
-def last_ways(small: Trial, rate: float, switches: Sequence[Switch]) -> list[Trial]:
-    """A few requests cost little to repeat, so they always are: until a miss is unlikely."""
+def last_ways(
+    small: Trial, rate: float, larger: Sequence[Trial], switches: Sequence[Switch]
+) -> list[Trial]:
+    """A few requests cost little to repeat, so they always are: until a miss is unlikely.
+
+    One lucky failure can have dropped a request that made the fault far likelier, such as the one
+    that was running when the others arrived. So another order is tried, and then what was `larger`.
+    """
     times = math.log(_MISS_CHANCE) / math.log1p(-min(rate, 1 - _MISS_CHANCE))
     # At least twice as often, since the search kept what failed, and so overrates it.
-    rounds = min(max(_SOME_ROUNDS, math.ceil(small.trace.rounds * max(2, times))), _MOST_ROUNDS)
-    ways = [_repeated(small, rounds), _repeated(small, max(2 * rounds, _MANY_ROUNDS))]
+    rounds = min(max(_SOME_ROUNDS, math.ceil(small.trace.rounds * max(2, times))), 2 * _MANY_ROUNDS)
+    turned = small.of(_at_once(small.trace.requests[::-1]))
+    others = [turned, *larger] if _may_be_multiplied(small.trace) else larger
+    ways = [_repeated(way, rounds) for way in (small, *others)]
+    ways.append(_repeated(small, max(2 * rounds, _MANY_ROUNDS)))
     return _distinct([*ways, *_harder(small, () if small.switch else switches)])
 
 
@@ -147,7 +156,7 @@ def _briefly_and_often(trial: Trial) -> Trial:
 
 def _repeated(trial: Trial, rounds: int) -> Trial:
     most = _MOST_PLAYED // max(1, len(trial.trace.requests))
-    rounds = max(trial.trace.rounds, min(rounds, most))
+    rounds = max(trial.trace.rounds, min(rounds, most, MOST_ROUNDS))
     return trial.played(rounds) if _may_be_multiplied(trial.trace) else trial
 
 

@@ -5,14 +5,14 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from evals.traffic.trace_file import TracedFault
+from evals.traffic.trace_file import MOST_ROUNDS, TracedFault
 from harness.checks.replay import ReplayCheck
 from harness.hunt.ladder import users_switch
 from harness.hunt.shrinking.cost import RestartCost
 from harness.hunt.shrinking.cuts import brief
 from harness.hunt.shrinking.procedure import MEASURING, Procedure
 from harness.hunt.shrinking.trial import Trial
-from harness.hunt.shrinking.ways import pressure
+from harness.hunt.shrinking.ways import last_ways, pressure
 from harness.matrix.job import Job
 from tests.support.traces import in_turn, request, trace, violation
 
@@ -178,3 +178,19 @@ def test_two_lucky_failures_do_not_keep_a_rare_fault_from_being_repeated():
 
     _, _, trials = shrunk(fails)
     assert next(t for t in trials if t.stage == "dropping requests").trace.rounds > 1
+
+
+def test_a_request_that_one_lucky_failure_dropped_is_taken_back():
+    luck = iter([True])
+
+    def fails(trial):
+        is_lucky = len(trial.trace.requests) == 1 and poisoned(trial) and next(luck, False)
+        return is_lucky or (poisoned(trial) and len(trial.trace.requests) > 1)
+
+    result, measured, _ = shrunk(lambda trial: trial.trace.rounds > 1 and fails(trial))
+    assert (len(result.trace.requests), measured) in [(2, [True] * 10), (3, [True] * 10)]
+
+
+def test_no_way_has_more_rounds_than_a_trace_may_hold():
+    small = Trial(trace(REQUESTS[:2], rounds=16))
+    assert max(way.trace.rounds for way in last_ways(small, 0.03, [], [])) == MOST_ROUNDS
