@@ -77,7 +77,7 @@ def _verdict(
         why = "did not fail when it was measured" if question.is_over else "is not measured yet"
         sentence = f"{subject} has shown with {left:,} of {counted(recorded, 'request')}"
         return "inconclusive", f"{sentence}, after {runs}; that trace {why}.", None
-    rounds = f", played up to {best.trace.rounds} times in a start," * (best.trace.rounds > 1)
+    rounds = f", sent up to {best.trace.rounds} times to each engine," * (best.trace.rounds > 1)
     rate = describe_rate(after.failures, after.attempts)
     measured = f"in {after.failures} of {after.attempts} new runs ({rate})"
     if left:
@@ -106,7 +106,10 @@ def _notes(
     measured = [(a, failed) for trial, a, failed in question.runs if trial.stage == MEASURING]
     if forked := sum(was_forked(attempt) for attempt, _ in measured):
         cold = [failed for attempt, failed in measured if not was_forked(attempt)]
-        yield f"{forked} of those engines were forked; {sum(cold)} of {len(cold)} cold ones failed."
+        yield (
+            f"To save time, {forked} of those engines were forked from one import of vLLM. "
+            f"Of those started normally, {sum(cold)} of {len(cold)} failed."
+        )
     if best and question.job.engine.is_remote:
         yield "Every run went to one server, so what earlier runs left in it may play a part."
     for other in (fault for fault in hunt.faults if fault.signature != hunt.signature):
