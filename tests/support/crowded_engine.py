@@ -18,7 +18,7 @@ class Handler(scripted_engine.Handler):
     def complete(self, body):
         self.running.append(prompt := str(body.get("prompt")))
         if any(poison in prompt for poison in POISONS):
-            time.sleep(0.05)
+            time.sleep(0.25)  # long enough for the other to arrive on a busy host
         is_mended = Path("mended").exists()
         if all(any(p in each for each in self.running) for p in POISONS) and not is_mended:
             print(LAST_WORDS, flush=True)

@@ -17,7 +17,7 @@ from tests.support.toy_engine import END, serving
 FLOAT32 = Noise(tolerance=0.001, top=20)
 PLAIN = {"prompt": [400, 500, 600], "max_tokens": 8, "temperature": 0, "return_token_ids": True}
 LOOP = {"allowed_token_ids": [400, 500]}
-SLOW = {"lasts": 0.1}
+SLOW = {"lasts": 0.3}
 CHATTING = {"messages": [{"role": "user", "content": "hi"}], "prompt": None}
 
 # The fault, the requests that show it, and the title.
