@@ -36,6 +36,8 @@ MEASURING_RUNS = 10
 _QUICK_SECONDS, _QUICK_RUNS = 10, 3
 # An error leaves only a few tokens too many.
 _SURE_OF_TOKENS = 0.75
+# Most known faults need no more, so fewer are not worth the further runs.
+_FEW_REQUESTS = 3
 
 
 class Procedure:
@@ -92,6 +94,8 @@ class Procedure:
         if trial.trace.rounds > 1 and not broke_a_rule:
             trial = yield from _briefer(shrinker, replace(trial, stage="dropping requests"))
         trial = yield from _fewer_requests(shrinker, trial)
+        for switch in self._switches:
+            trial = yield from _fewer_under(switch, shrinker, trial)
         if len(trial.trace.requests) == 1 and self._can_start and not broke_a_rule:
             empty = replace(trial.of([]).played(1), start=start)
             trial = empty if any((yield [empty])) else trial
@@ -121,6 +125,17 @@ def _fewer_requests(shrinker: Shrinker, trial: Trial) -> Search[Trial, Trial]:
     requests = yield from shrinker.halved(requests, trial.of)
     weights = suspicion(requests, suspects_in(trial.trace))
     return trial.of((yield from shrinker.needed(requests, trial.of, weights, at_least_one=True)))
+
+
+def _fewer_under(switch: Switch, shrinker: Shrinker, trial: Trial) -> Search[Trial, Trial]:
+    """Some requests may only fill a chunk or the cache, which a smaller one makes needless."""
+    if trial.switch or len(trial.trace.requests) <= _FEW_REQUESTS:
+        return trial
+    pressed = replace(trial, switch=switch)
+    if not (yield from tally(pressed, STREAK, 1, 1)).failures:
+        return trial
+    pressed = yield from _fewer_requests(shrinker, pressed)
+    return min(trial, pressed, key=lambda each: len(each.trace.requests))
 
 
 def _fewer_options(shrinker: Shrinker, trial: Trial) -> Search[Trial, Trial]:

@@ -194,3 +194,14 @@ def test_a_request_that_one_lucky_failure_dropped_is_taken_back():
 def test_no_way_has_more_rounds_than_a_trace_may_hold():
     small = Trial(trace(REQUESTS[:2], rounds=16))
     assert max(way.trace.rounds for way in last_ways(small, 0.03, [], [])) == MOST_ROUNDS
+
+
+@pytest.mark.parametrize(("needed_with_small_chunks", "is_kept"), [(2, True), (5, False)])
+def test_smaller_chunks_are_kept_only_if_they_spare_requests(needed_with_small_chunks, is_kept):
+    def fails(trial):
+        is_small = trial.switch and trial.switch.name == "smaller chunks"
+        needed = needed_with_small_chunks if is_small else 5
+        return poisoned(trial) and len(trial.trace.requests) >= needed
+
+    result, _, _ = shrunk(fails)
+    assert (len(result.trace.requests), bool(result.switch)) == (needed_with_small_chunks, is_kept)
