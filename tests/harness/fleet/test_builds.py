@@ -76,7 +76,7 @@ def test_two_nights_with_a_lane_missing_in_the_second(fleet, nightowl, service, 
     summary = json.loads((second.report / "summary.json").read_text())
     standings = {lane["lane"]: lane["standing"] for lane in summary["lanes"]}
     assert standings == {"cpu": "passed", ODD_LANE: "missing"}
-    assert first_commit[:7] in next(second.report.glob("checks/steady*")).read_text()
+    assert first_commit[:7] in (second.report / "nights.html").read_text()
     assert len(list(fleet.folder.glob("site-*/index.html"))) == 2
 
     attempts = history(fleet)
