@@ -33,7 +33,7 @@ _USUALLY_NEEDED = 2.0
 # The chance that the later half holds the whole cause, the earlier, and each of the alternating
 # ones, which part neighbours. Below the last chance a half is tried no further.
 _IN_A_HALF, _GIVING_UP = (0.4, 0.4, 0.2, 0.2), 0.1
-_FEWEST_TO_HALVE = 4
+_FEWEST_TO_ALTERNATE = 4
 
 
 class Shrinker:
@@ -56,32 +56,49 @@ class Shrinker:
         """How often the smallest candidate that has failed is expected to fail."""
         return float(self._rates @ _RATES)
 
-    def halved(
-        self, items: Sequence[Item], build: Callable[[list[Item]], Candidate]
+    def fewest(
+        self,
+        items: Sequence[Item],
+        build: Callable[[list[Item]], Candidate],
+        suspicion: Callable[[list[Item]], Sequence[float]] | None = None,
     ) -> Search[Candidate, list[Item]]:
-        """Keep a half that fails, again and again. The later half is tried first.
+        """Keep a half that fails, again and again, and then find what the last one needs.
 
         To prove an item needed takes many passes, each as slow as the list is long. Halves that
         take turns need no such proof, as long as the cause lies within one of them.
         """
-        kept = list(items)
-        while len(kept) > _FEWEST_TO_HALVE:
-            middle = len(kept) // 2
-            halves = [kept[middle:], kept[:middle], kept[1::2], kept[::2]]
-            # Each half is a chain of one step: the cause is not within it, or it is.
-            beliefs = [np.outer([1 - chance, chance], self._rates) for chance in _IN_A_HALF]
-            failing = None
-            while failing is None:
-                chances = np.array([belief[1].sum() for belief in beliefs])
-                if chances.max() < _GIVING_UP:
-                    return kept
-                sides = np.resize(np.argsort(-chances, kind="stable"), self._width).tolist()
-                results = yield [build(halves[side]) for side in sides]
-                for side, failed in zip(sides, results, strict=True):
-                    beliefs[side] = _updated(beliefs[side], 1, failed)
-                    failing = side if failed and failing is None else failing
-            kept, self._rates = halves[failing], beliefs[failing].sum(axis=0)
-        return kept
+        kept: list[Item] = list(items)
+        passed: list[set[int]] = []
+        while len(kept) > 1:
+            half, passed = yield from self._failing_half(kept, build)
+            if not half:
+                break
+            kept = [kept[place] for place in half]
+        weights, share = suspicion(kept) if suspicion else None, len(kept) / max(1, len(items))
+        search = self.needed(kept, build, weights, at_least_one=True, passed=passed, share=share)
+        return (yield from search)
+
+    def _failing_half(
+        self, items: list[Item], build: Callable[[list[Item]], Candidate]
+    ) -> Search[Candidate, tuple[range, list[set[int]]]]:
+        """The places of a half that failed; or none, and the places of each run that passed."""
+        places, middle = range(len(items)), len(items) // 2
+        halves = [places[middle:], places[:middle], places[1::2], places[::2]]
+        halves = halves[: 2 if len(items) <= _FEWEST_TO_ALTERNATE else None]
+        # Each half is a chain of one step: the cause is not within it, or it is.
+        beliefs = [np.outer([1 - each, each], self._rates) for each in _IN_A_HALF[: len(halves)]]
+        passed: list[set[int]] = []
+        while (chances := np.array([b[1].sum() for b in beliefs])).max() >= _GIVING_UP:
+            sides = np.resize(np.argsort(-chances, kind="stable"), self._width).tolist()
+            results = yield [build([items[place] for place in halves[side]]) for side in sides]
+            for side, failed in zip(sides, results, strict=True):
+                beliefs[side] = _updated(beliefs[side], 1, failed)
+                passed.append(set(halves[side]))
+            if any(results):
+                side = sides[results.index(True)]
+                self._rates = beliefs[side].sum(axis=0)
+                return halves[side], []
+        return range(0), passed
 
     def needed(
         self,
@@ -90,15 +107,19 @@ class Shrinker:
         suspicion: Sequence[float] | None = None,
         *,
         at_least_one: bool = False,
+        passed: Sequence[set[int]] = (),
+        share: float = 1,
     ) -> Search[Candidate, list[Item]]:
         """Find the items that the failure needs. `build` makes a candidate of some, in their order.
 
         The least suspect items go first: the search finds how many can go, keeps the one at which
-        it stops, and goes on behind that.
+        it stops, and goes on behind that. If they are what is left of a longer list, `share` says
+        how much of it, and `passed` holds the places of each earlier run that passed.
         """
         weights = np.ones(len(items)) if suspicion is None else np.array(suspicion, dtype=float)
         order = np.argsort(weights, kind="stable")
         shares = np.concatenate([[0], np.cumsum(weights[order]) / (weights.sum() or 1)])
+        shares = 1 - (1 - shares) * share  # the more has gone, the fewer needed items are expected
         kept: list[int] = []
         start = 0
 
@@ -107,9 +128,10 @@ class Shrinker:
 
         while start < len(items):
             prior = _next_needed(shares[start:], len(kept))
-            start += yield from self.furthest(
-                prior[:-1] if at_least_one and not kept else prior, without
-            )
+            prior = prior[:-1] if at_least_one and not kept else prior
+            # What lies within a run that passed would have passed in its place.
+            within = [_first_within(run, order[start:]) for run in passed if run.issuperset(kept)]
+            start += yield from self.furthest(prior, without, passed=[s for s in within if s])
             kept += order[start : start + 1].tolist()
             start += 1
         return [items[index] for index in sorted(kept)]
@@ -119,12 +141,16 @@ class Shrinker:
         prior: Sequence[float] | Floats,
         build: Callable[[int], Candidate],
         confidence: float = CONFIDENCE,
+        passed: Sequence[int] = (),
     ) -> Search[Candidate, int]:
         """Find the last step that still fails, along a chain of ever smaller candidates.
 
         Step 0 is known to fail. `prior` weighs each step's chance of being the last.
+        `passed` has a step for each run that is known to have passed.
         """
         belief, reached = _normalised(np.outer(prior, self._rates)), 0
+        for step in passed:
+            belief = _updated(belief, step, False)
         while belief[reached].sum() < confidence:
             steps = self._batch(belief, reached)
             results = yield [build(step) for step in steps]
@@ -147,19 +173,18 @@ def shrink_list(
     items: Sequence[Item], fails: Callable[[list[Item]], bool], seen: Counts
 ) -> list[Item]:
     """Shrink `items` one run at a time."""
-    shrinker = Shrinker(seen)
-
-    def shrunk() -> Search[list[Item], list[Item]]:
-        few = yield from shrinker.halved(items, list)
-        return (yield from shrinker.needed(few, list, at_least_one=True))
-
-    search = shrunk()
+    search: Search[list[Item], list[Item]] = Shrinker(seen).fewest(items, list)
     try:
         batch = next(search)
         while True:
             batch = search.send([fails(candidate) for candidate in batch])
     except StopIteration as end:
         return list(end.value)
+
+
+def _first_within(run: set[int], places: NDArray[np.intp]) -> int:
+    """How many of the places must go, from the first on, before the rest lie within the run."""
+    return max((count for count, place in enumerate(places, 1) if place not in run), default=0)
 
 
 def _next_needed(shares: Floats, found: int) -> Floats:

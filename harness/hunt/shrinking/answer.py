@@ -116,7 +116,7 @@ def _notes(
         times = counted(other.failures, "run")
         yield f'{times} failed otherwise: "{other.title}" (--signature {other.signature}).'
     for left in question.chase.others:
-        yield f'The trace also has "{left.title}" (--signature {left.signature}).'
+        yield f'The whole trace also has "{left.title}" (--signature {left.signature}).'
     if best is None and procedure.whole.trace.forgotten:
         yield f"The trace lacks its first {counted(procedure.whole.trace.forgotten, 'request')}."
     engine = failure.engine if failure else None

@@ -69,8 +69,13 @@ class Procedure:
         ways = first_ways(replace(whole, stage="raising the rate"), self._switches)
         if raised := (yield from surest(ways, width, _streak)):
             yield from self._shrink(*raised, "fresh")
+        if self.result is None and raised and raised[0].start == "warm" and self._can_start:
+            # What one run leaves in a kept engine can bring a fault about in the next.
+            unaided = yield from surest([replace(raised[0], start="fresh")], width)
+            if unaided:
+                yield from self._shrink(*unaided, "fresh")
         if self.result is None:
-            # A kept engine or a forked one can hide a fault, or bring one about.
+            # A fork can hide a fault, or bring one about.
             cold = replace(whole, start="cold")
             again = [replace(raised[0], start="cold")] if raised else []
             raised = yield from surest(again, width)
@@ -122,9 +127,8 @@ def _streak(way: Trial) -> int:
 
 def _fewer_requests(shrinker: Shrinker, trial: Trial) -> Search[Trial, Trial]:
     trial, requests = replace(trial, stage="dropping requests"), trial.trace.requests
-    requests = yield from shrinker.halved(requests, trial.of)
-    weights = suspicion(requests, suspects_in(trial.trace))
-    return trial.of((yield from shrinker.needed(requests, trial.of, weights, at_least_one=True)))
+    weights = partial(suspicion, suspects=suspects_in(trial.trace))
+    return trial.of((yield from shrinker.fewest(requests, trial.of, weights)))
 
 
 def _fewer_under(switch: Switch, shrinker: Shrinker, trial: Trial) -> Search[Trial, Trial]:

@@ -1,13 +1,13 @@
 """Ways to make a fault show more often than it did, cheapest first."""
 
 import math
+import random
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import msgspec
 
 from evals.traffic import dialect
-from evals.traffic.rules import ANSWERED
 from evals.traffic.trace import Request
 from evals.traffic.trace_file import MOST_AT_ONCE, MOST_ROUNDS, TraceFile
 from harness.engine.dialects import dialect_of
@@ -24,6 +24,7 @@ _MOST_PLAYED = 512
 _SOME_ROUNDS, _BRIEF_ROUNDS, _MANY_ROUNDS = 8, 16, 32
 _MISS_CHANCE = 0.01
 _COPIES = 4
+_MOST_IN_WAVES = 64
 _LINGERING_TOKENS = 16
 _LEAST_CHUNK_TOKENS = 16
 _BLOCKS_OPTION = "--num-gpu-blocks-override"
@@ -51,8 +52,8 @@ def suspicion(requests: Sequence[Request], suspects: Sequence[Request]) -> list[
 def first_ways(whole: Trial, switches: Sequence[Switch]) -> list[Trial]:
     """From the suspects alone to the whole trace, and then under pressure."""
     suspects, requests = suspects_in(whole.trace), whole.trace.requests
-    if suspects and whole.trace.faults and whole.trace.faults[0].rule not in (None, ANSWERED):
-        # Neither the rules' own questions nor later requests can have spoilt the answer.
+    if suspects and whole.trace.faults and whole.trace.faults[0].rule:
+        # Later requests cannot have spoilt the answer, and the rules' own questions seldom have.
         last = max(suspect.end for suspect in suspects)
         requests = [request for request in requests if request.id > 0 and request.start < last]
     ids = {suspect.id for suspect in suspects}
@@ -66,8 +67,9 @@ def first_ways(whole: Trial, switches: Sequence[Switch]) -> list[Trial]:
     # Only for a breakdown, since a rule's verdict may hang on an answer's length.
     if not any(fault.rule for fault in whole.trace.faults):
         ways = [_lingering(alone), *ways, _briefly_and_often(alone)]
-    ways += [_repeated(alone, _SOME_ROUNDS), whole.of(requests)]
-    return _distinct([*ways, *_harder(stretch, switches), _repeated(alone, _MANY_ROUNDS)])
+    ways += [_repeated(alone, _SOME_ROUNDS), _in_changing_order(alone), whole.of(requests)]
+    ways += [*_harder(stretch, switches), _repeated(alone, _MANY_ROUNDS), whole]
+    return _distinct(ways)
 
 
 def last_ways(
@@ -117,16 +119,34 @@ def _harder(trial: Trial, switches: Sequence[Switch]) -> Iterator[Trial]:
     yield _lingering(trial)
     requests = trial.trace.requests
     if _may_be_multiplied(trial.trace) and len(requests) * _COPIES <= MOST_AT_ONCE:
-        step = 2 * max((abs(request.id) for request in requests), default=0) + 1
-        copies = [
-            msgspec.structs.replace(request, id=request.id + step * copy)
-            for copy in range(_COPIES)
-            for request in requests
-        ]
+        copies = [request for copy in _copies(requests, _COPIES) for request in copy]
         for crowd in (requests, copies):
             yield _repeated(trial.of(_at_once(crowd)).played(1), _SOME_ROUNDS)
     for switch in switches:
         yield replace(trial, switch=switch)
+
+
+def _in_changing_order(trial: Trial) -> Trial:
+    """Send the requests wave after wave, so that each comes into slots that the others have held.
+
+    Each run has a new engine, or what one run left in a slot would make the next one fail.
+    """
+    requests = trial.trace.requests
+    count = min(_SOME_ROUNDS, _MOST_IN_WAVES // max(1, len(requests)))
+    if min(count, len(requests)) < 2 or not _may_be_multiplied(trial.trace):
+        return trial
+    rng = random.Random(0)  # a resumed search must make the same trial
+    waves = [
+        _at_once(rng.sample(copy, len(copy)), wave)
+        for wave, copy in enumerate(_copies(requests, count))
+    ]
+    return replace(trial.of([request for wave in waves for request in wave]), start="fresh")
+
+
+def _copies(requests: Sequence[Request], count: int) -> Iterator[list[Request]]:
+    step = 2 * max(abs(request.id) for request in requests) + 1
+    for copy in range(count):
+        yield [msgspec.structs.replace(each, id=each.id + step * copy) for each in requests]
 
 
 def _lingering(trial: Trial) -> Trial:
@@ -166,9 +186,10 @@ def _may_be_multiplied(trace: TraceFile) -> bool:
     return bool(trace.requests) and not is_time_out and not trace.controls_the_server
 
 
-def _at_once(requests: Sequence[Request]) -> list[Request]:
-    """In their order, but with none waiting for another."""
-    return [msgspec.structs.replace(each, start=0, end=1, delay_seconds=0) for each in requests]
+def _at_once(requests: Sequence[Request], wave: int = 0) -> list[Request]:
+    """In their order, but waiting only for those of earlier waves."""
+    timing = {"start": wave, "end": wave + 1, "delay_seconds": 0}
+    return [msgspec.structs.replace(each, **timing) for each in requests]
 
 
 def _distinct(ways: Sequence[Trial]) -> list[Trial]:

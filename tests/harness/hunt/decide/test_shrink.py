@@ -75,10 +75,29 @@ def test_dear_failures_are_traded_for_passes():
 
 
 @pytest.mark.parametrize("width", [1, 3])
-def test_halves_are_kept_while_one_holds_the_whole_cause(width):
-    def halved(cause):
-        return drive(Shrinker(ALWAYS, width).halved(range(64), list), cause.issubset)[0]
+@pytest.mark.parametrize("cause", [{5}, {5, 14}, {5, 41}, {0, 33, 63}])
+def test_halves_lose_nothing_of_the_cause(cause, width):
+    assert drive(Shrinker(ALWAYS, width).fewest(range(64), list), cause.issubset)[0] == [
+        *sorted(cause)
+    ]
 
-    assert halved({5}) == [4, 5, 6, 7]
-    assert halved({5, 14}) == list(range(16))
-    assert len(halved({5, 41})) == 16, "alternating halves hold both twice over"
+
+def test_neighbours_are_found_without_playing_more_than_half_the_list():
+    _, batches = drive(Shrinker(ALWAYS).fewest(range(64), list), {5, 6}.issubset)
+    assert max(len(batch[0]) for batch in batches) == 32
+
+
+def test_what_lies_within_a_half_that_passed_is_not_tried_again():
+    def runs_within_the_later_half(passed):
+        search = Shrinker(ALWAYS).needed(range(64), list, passed=passed)
+        return sum(min(run, default=0) >= 32 for (run,) in drive(search, {30}.issubset)[1])
+
+    assert runs_within_the_later_half([set(range(32, 64))]) < runs_within_the_later_half([])
+
+
+def test_the_less_is_left_of_a_list_the_more_passes_it_takes_to_keep_a_second_item():
+    def runs(share):
+        search = Shrinker(Counts(20, 4)).needed(range(2), list, at_least_one=True, share=share)
+        return len(drive(search, {0, 1}.issubset)[1])
+
+    assert runs(1 / 64) > runs(1)

@@ -1,6 +1,7 @@
 """The stages of a shrink, against faults that are plain functions of a trial."""
 
 import random
+from itertools import pairwise
 
 import pytest
 from msgspec.structs import replace
@@ -109,6 +110,35 @@ def test_what_a_kept_engine_lent_to_a_run_is_found_out():
     result, measured, _ = shrunk(fails)
     assert [each.id for each in result.trace.requests] == [117, 118]
     assert all(measured)
+
+
+def test_a_search_that_a_kept_engine_misled_is_repeated_on_forks_before_cold_starts():
+    def fails(trial):
+        return poisoned(trial) and (len(trial.trace.requests) > 2 or trial.start == "warm")
+
+    def is_one_of_a_kind(trial):
+        return len({each.id for each in trial.trace.requests} - {118, 119, 120}) == 0
+
+    result, _, trials = shrunk(lambda trial: is_one_of_a_kind(trial) and fails(trial))
+    assert len(result.trace.requests) == 3
+    assert sum(trial.start == "cold" for trial in trials) == 1
+
+
+def test_a_request_is_sent_into_a_slot_that_another_has_held():
+    def fails(trial):
+        waves = {}
+        for each in trial.trace.requests:
+            waves.setdefault(each.start, []).append(each.body)
+        rows = [*waves.values()]
+        return any(
+            "top_k" in held and "top_k" not in taker
+            for earlier, later in pairwise(rows)
+            for held, taker in zip(earlier[1:], later[1:], strict=False)
+        )
+
+    result, measured, trials = shrunk(fails)
+    assert (len(result.trace.requests), measured) == (4, [True] * 10)
+    assert {trial.start for trial in trials if trial.stage == "dropping requests"} == {"fresh"}
 
 
 @pytest.mark.parametrize("requests", [REQUESTS, []])
