@@ -188,7 +188,7 @@ def _may_be_multiplied(trace: TraceFile) -> bool:
 
 def _at_once(requests: Sequence[Request], wave: int = 0) -> list[Request]:
     """In their order, but waiting only for those of earlier waves."""
-    timing = {"start": wave, "end": wave + 1, "delay_seconds": 0}
+    timing = {"start": float(wave), "end": wave + 1.0, "delay_seconds": 0.0}
     return [msgspec.structs.replace(each, **timing) for each in requests]
 
 

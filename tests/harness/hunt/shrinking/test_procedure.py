@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 from msgspec.structs import replace
 
-from evals.traffic.trace_file import MOST_ROUNDS, TracedFault
+from evals.traffic.trace_file import MOST_ROUNDS, TracedFault, encode_trace, read_trace
 from harness.checks.replay import ReplayCheck
 from harness.hunt.ladder import users_switch
 from harness.hunt.shrinking.cost import RestartCost
@@ -235,3 +235,14 @@ def test_smaller_chunks_are_kept_only_if_they_spare_requests(needed_with_small_c
 
     result, _, _ = shrunk(fails)
     assert (len(result.trace.requests), bool(result.switch)) == (needed_with_small_chunks, is_kept)
+
+
+def test_every_trial_is_the_same_trace_when_it_is_read_back(tmp_path):
+    requests = read_back(tmp_path, encode_trace(trace(REQUESTS))).requests
+    for content in {trial.content for trial in shrunk(lambda trial: False, requests)[2]}:
+        assert encode_trace(read_back(tmp_path, content)) == content
+
+
+def read_back(folder, content):
+    (folder / "trace.json").write_bytes(content)
+    return read_trace(folder / "trace.json")
