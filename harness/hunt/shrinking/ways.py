@@ -1,9 +1,9 @@
 """Ways to make a fault show more often than it did, cheapest first."""
 
 import math
-import random
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import count
 
 import msgspec
 
@@ -24,7 +24,7 @@ _MOST_PLAYED = 512
 _SOME_ROUNDS, _BRIEF_ROUNDS, _MANY_ROUNDS = 8, 16, 32
 _MISS_CHANCE = 0.01
 _COPIES = 4
-_MOST_IN_WAVES = 64
+_MOST_NEIGHBOURS = 8
 _LINGERING_TOKENS = 16
 _LEAST_CHUNK_TOKENS = 16
 _BLOCKS_OPTION = "--num-gpu-blocks-override"
@@ -67,8 +67,9 @@ def first_ways(whole: Trial, switches: Sequence[Switch]) -> list[Trial]:
     # Only for a breakdown, since a rule's verdict may hang on an answer's length.
     if not any(fault.rule for fault in whole.trace.faults):
         ways = [_lingering(alone), *ways, _briefly_and_often(alone)]
-    ways += [_repeated(alone, _SOME_ROUNDS), _in_changing_order(alone), whole.of(requests)]
-    ways += [*_harder(stretch, switches), _repeated(alone, _MANY_ROUNDS), whole]
+        suspects = brief(suspects)
+    ways += [_taking_over_slots(alone, suspects), _repeated(alone, _SOME_ROUNDS)]
+    ways += [whole.of(requests), *_harder(stretch, switches), _repeated(alone, _MANY_ROUNDS), whole]
     return _distinct(ways)
 
 
@@ -119,34 +120,37 @@ def _harder(trial: Trial, switches: Sequence[Switch]) -> Iterator[Trial]:
     yield _lingering(trial)
     requests = trial.trace.requests
     if _may_be_multiplied(trial.trace) and len(requests) * _COPIES <= MOST_AT_ONCE:
-        copies = [request for copy in _copies(requests, _COPIES) for request in copy]
+        step = 2 * max((abs(request.id) for request in requests), default=0) + 1
+        copies = [
+            msgspec.structs.replace(request, id=request.id + step * copy)
+            for copy in range(_COPIES)
+            for request in requests
+        ]
         for crowd in (requests, copies):
             yield _repeated(trial.of(_at_once(crowd)).played(1), _SOME_ROUNDS)
     for switch in switches:
         yield replace(trial, switch=switch)
 
 
-def _in_changing_order(trial: Trial) -> Trial:
-    """Send the requests wave after wave, so that each comes into slots that the others have held.
+def _taking_over_slots(trial: Trial, suspects: Sequence[Request]) -> Trial:
+    """Send the likeliest suspect into the slot that each of the others has just left.
 
+    A neighbour is sent twice, one copy with a longer answer, and the suspect follows the shorter.
+    If that came second, its own slot is free. If it came first, the other has moved up into it.
     Each run has a new engine, or what one run left in a slot would make the next one fail.
     """
-    requests = trial.trace.requests
-    count = min(_SOME_ROUNDS, _MOST_IN_WAVES // max(1, len(requests)))
-    if min(count, len(requests)) < 2 or not _may_be_multiplied(trial.trace):
+    if len(suspects) < 2 or not _may_be_multiplied(trial.trace):
         return trial
-    rng = random.Random(0)  # a resumed search must make the same trial
-    waves = [
-        _at_once(rng.sample(copy, len(copy)), wave)
-        for wave, copy in enumerate(_copies(requests, count))
-    ]
-    return replace(trial.of([request for wave in waves for request in wave]), start="fresh")
-
-
-def _copies(requests: Sequence[Request], count: int) -> Iterator[list[Request]]:
-    step = 2 * max(abs(request.id) for request in requests) + 1
-    for copy in range(count):
-        yield [msgspec.structs.replace(each, id=each.id + step * copy) for each in requests]
+    requests: list[Request] = []
+    ids = count(max(abs(suspect.id) for suspect in suspects) + 1)
+    for neighbour in suspects[1 : 1 + _MOST_NEIGHBOURS]:
+        pair = [(neighbour, 1), (_longer(neighbour), 2)]
+        for first, second in (pair, pair[::-1]):
+            now = float(len(requests))
+            for (request, ends), starts in ((first, 0), (second, 0), ((suspects[0], 2), 1)):
+                timing = {"start": now + starts, "end": now + ends, "delay_seconds": 0.0}
+                requests.append(msgspec.structs.replace(request, id=next(ids), **timing))
+    return replace(trial.of(requests), start="fresh")
 
 
 def _lingering(trial: Trial) -> Trial:
@@ -154,17 +158,17 @@ def _lingering(trial: Trial) -> Trial:
 
     On a warm engine a short one may be over before the next has arrived.
     """
-
-    def longer(request: Request) -> Request:
-        most = request.body.get("max_tokens")
-        if type(most) is not int or not 0 < most < 4 * _LINGERING_TOKENS:
-            return request
-        more = {"max_tokens": most + _LINGERING_TOKENS, "ignore_eos": True}
-        return msgspec.structs.replace(request, body=request.body | more)
-
     if not _may_be_multiplied(trial.trace):
         return trial
-    return trial.of([*map(longer, trial.trace.requests)])
+    return trial.of([*map(_longer, trial.trace.requests)])
+
+
+def _longer(request: Request) -> Request:
+    most = request.body.get("max_tokens")
+    if type(most) is not int or not 0 < most < 4 * _LINGERING_TOKENS:
+        return request
+    more = {"max_tokens": most + _LINGERING_TOKENS, "ignore_eos": True}
+    return msgspec.structs.replace(request, body=request.body | more)
 
 
 def _briefly_and_often(trial: Trial) -> Trial:
@@ -186,10 +190,9 @@ def _may_be_multiplied(trace: TraceFile) -> bool:
     return bool(trace.requests) and not is_time_out and not trace.controls_the_server
 
 
-def _at_once(requests: Sequence[Request], wave: int = 0) -> list[Request]:
-    """In their order, but waiting only for those of earlier waves."""
-    timing = {"start": float(wave), "end": wave + 1.0, "delay_seconds": 0.0}
-    return [msgspec.structs.replace(each, **timing) for each in requests]
+def _at_once(requests: Sequence[Request]) -> list[Request]:
+    """In their order, but with none waiting for another."""
+    return [msgspec.structs.replace(each, start=0, end=1, delay_seconds=0) for each in requests]
 
 
 def _distinct(ways: Sequence[Trial]) -> list[Trial]:

@@ -1,7 +1,7 @@
 """The stages of a shrink, against faults that are plain functions of a trial."""
 
 import random
-from itertools import pairwise
+from itertools import permutations
 
 import pytest
 from msgspec.structs import replace
@@ -124,20 +124,18 @@ def test_a_search_that_a_kept_engine_misled_is_repeated_on_forks_before_cold_sta
     assert sum(trial.start == "cold" for trial in trials) == 1
 
 
-def test_a_request_is_sent_into_a_slot_that_another_has_held():
+@pytest.mark.parametrize("first_to_leave", [0, 1])
+def test_a_request_is_sent_into_the_slot_that_a_neighbour_has_left(first_to_leave):
     def fails(trial):
-        waves = {}
-        for each in trial.trace.requests:
-            waves.setdefault(each.start, []).append(each.body)
-        rows = [*waves.values()]
-        return any(
-            "top_k" in held and "top_k" not in taker
-            for earlier, later in pairwise(rows)
-            for held, taker in zip(earlier[1:], later[1:], strict=False)
-        )
+        for *pair, taker in permutations(trial.trace.requests[:12], 3):
+            leaving, staying = pair[first_to_leave], pair[1 - first_to_leave]
+            meet = pair[0].id < pair[1].id and pair[0].start == pair[1].start
+            if meet and leaving.end <= taker.start < staying.end and "top_k" in pair[1].body:
+                return True
+        return False
 
     result, measured, trials = shrunk(fails)
-    assert (len(result.trace.requests), measured) == (4, [True] * 10)
+    assert (len(result.trace.requests), measured) == (3, [True] * 10)
     assert {trial.start for trial in trials if trial.stage == "dropping requests"} == {"fresh"}
 
 
