@@ -74,9 +74,8 @@ class Shrinker:
             if not half:
                 break
             kept = [kept[place] for place in half]
-        weights, share = suspicion(kept) if suspicion else None, len(kept) / max(1, len(items))
-        search = self.needed(kept, build, weights, at_least_one=True, passed=passed, share=share)
-        return (yield from search)
+        weights = suspicion(kept) if suspicion else None
+        return (yield from self.needed(kept, build, weights, at_least_one=True, passed=passed))
 
     def _failing_half(
         self, items: list[Item], build: Callable[[list[Item]], Candidate]
@@ -108,18 +107,15 @@ class Shrinker:
         *,
         at_least_one: bool = False,
         passed: Sequence[set[int]] = (),
-        share: float = 1,
     ) -> Search[Candidate, list[Item]]:
         """Find the items that the failure needs. `build` makes a candidate of some, in their order.
 
         The least suspect items go first: the search finds how many can go, keeps the one at which
-        it stops, and goes on behind that. If they are what is left of a longer list, `share` says
-        how much of it, and `passed` holds the places of each earlier run that passed.
+        it stops, and goes on behind that. `passed` holds the places of each earlier run that passed.
         """
         weights = np.ones(len(items)) if suspicion is None else np.array(suspicion, dtype=float)
         order = np.argsort(weights, kind="stable")
         shares = np.concatenate([[0], np.cumsum(weights[order]) / (weights.sum() or 1)])
-        shares = 1 - (1 - shares) * share  # the more has gone, the fewer needed items are expected
         kept: list[int] = []
         start = 0
 
@@ -155,7 +151,7 @@ class Shrinker:
             steps = self._batch(belief, reached)
             results = yield [build(step) for step in steps]
             for step, failed in zip(steps, results, strict=True):
-                belief = _updated(belief, step, failed)
+                belief = _updated(belief, step, failed, _DRIFT * (step != reached))
                 reached = max(reached, step * failed)
         self._rates = belief.sum(axis=0)
         return reached
@@ -197,25 +193,28 @@ def _next_needed(shares: Floats, found: int) -> Floats:
     return np.asarray(none_before - np.append(none_before[1:], 0))
 
 
-def _updated(belief: Floats, step: int, failed: bool) -> Floats:
+def _updated(belief: Floats, step: int, failed: bool, drift: float = _DRIFT) -> Floats:
     """`belief[last, rate]` after one run. A step can fail only if it is not beyond the last."""
     after = belief.copy()
     if failed:
         after[:step] = 0
         after *= _RATES
-        after = (1 - _DRIFT) * after + _DRIFT * np.outer(after.sum(axis=1), _RATE_PRIOR)
+        after = (1 - drift) * after + drift * np.outer(after.sum(axis=1), _RATE_PRIOR)
     else:
         after[step:] *= 1 - _RATES
     return _normalised(after)
 
 
 def _most_telling(belief: Floats, reached: int, failure_cost: float) -> int:
-    """The step whose result says most, for its cost, about which step is the last."""
+    """The step whose result says most, for its cost, about which step is the last.
+
+    That can be the one known to fail: if it still does, the passes beyond it were not luck.
+    """
     chance, failing = belief.sum(axis=1), belief @ _RATES
     luck = chance * _entropy(failing / np.maximum(chance, np.finfo(float).tiny))
     information = _entropy(_from_each_on(failing)) - _from_each_on(luck)
     worth = information / (1 + (failure_cost - 1) * _from_each_on(failing))
-    return reached + 1 + int(np.argmax(worth[reached + 1 :]))
+    return reached + int(np.argmax(worth[reached:]))
 
 
 def _entropy(chance: Floats) -> Floats:

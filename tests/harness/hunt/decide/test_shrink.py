@@ -95,9 +95,8 @@ def test_what_lies_within_a_half_that_passed_is_not_tried_again():
     assert runs_within_the_later_half([set(range(32, 64))]) < runs_within_the_later_half([])
 
 
-def test_the_less_is_left_of_a_list_the_more_passes_it_takes_to_keep_a_second_item():
-    def runs(share):
-        search = Shrinker(Counts(20, 4)).needed(range(2), list, at_least_one=True, share=share)
-        return len(drive(search, {0, 1}.issubset)[1])
-
-    assert runs(1 / 64) > runs(1)
+def test_passes_are_not_put_down_to_luck_while_the_fault_still_shows_every_time():
+    for first in range(33):
+        cause = set(range(first, first + 4))
+        _, batches = drive(Shrinker(ALWAYS).fewest(range(36), list), cause.issubset)
+        assert len(batches) < 40
