@@ -34,6 +34,8 @@ _USUALLY_NEEDED = 2.0
 # ones, which part neighbours. Below the last chance a half is tried no further.
 _IN_A_HALF, _GIVING_UP = (0.4, 0.4, 0.2, 0.2), 0.1
 _FEWEST_TO_ALTERNATE = 4
+# A longer result is searched again, since luck may have kept some of it.
+SEARCHED_ONCE = 2
 
 
 class Shrinker:
@@ -111,7 +113,7 @@ class Shrinker:
         """Find the items that the failure needs. `build` makes a candidate of some, in their order.
 
         The least suspect items go first: the search finds how many can go, keeps the one at which
-        it stops, and goes on behind that. `passed` holds the places of each earlier run that passed.
+        it stops, and goes on behind that. `passed` holds the places of earlier runs that passed.
         """
         weights = np.ones(len(items)) if suspicion is None else np.array(suspicion, dtype=float)
         order = np.argsort(weights, kind="stable")
@@ -168,8 +170,14 @@ class Shrinker:
 def shrink_list(
     items: Sequence[Item], fails: Callable[[list[Item]], bool], seen: Counts
 ) -> list[Item]:
-    """Shrink `items` one run at a time."""
-    search: Search[list[Item], list[Item]] = Shrinker(seen).fewest(items, list)
+    """Shrink `items` one run at a time, as `nightowl shrink` does a trace's requests."""
+    shrinker = Shrinker(seen)
+
+    def shrunk() -> Search[list[Item], list[Item]]:
+        few = yield from shrinker.fewest(items, list)
+        return (yield from shrinker.fewest(few, list)) if len(few) > SEARCHED_ONCE else few
+
+    search = shrunk()
     try:
         batch = next(search)
         while True:

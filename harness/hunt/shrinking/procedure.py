@@ -11,7 +11,7 @@ from functools import partial
 from itertools import compress, cycle
 
 from evals.traffic.trace import Request
-from harness.hunt.decide.shrink import Search, Shrinker
+from harness.hunt.decide.shrink import SEARCHED_ONCE, Search, Shrinker
 from harness.hunt.decide.shrink_rate import STREAK, surest, tally
 from harness.hunt.ladder import Switch
 from harness.hunt.shrinking.cost import RestartCost
@@ -106,7 +106,7 @@ class Procedure:
             trial = empty if any((yield [empty])) else trial
         trial = yield from _fewer_options(shrinker, trial)
         trial = yield from _fewer_tokens(shrinker, trial)
-        if len(trial.trace.requests) > 2:  # some may only have filled a wait that has now gone
+        if len(trial.trace.requests) > SEARCHED_ONCE:  # also, some only filled a wait, now gone
             trial = yield from _fewer_requests(shrinker, trial)
         trial = replace(trial, start=start, stage="checking on a new engine")
         larger = [
