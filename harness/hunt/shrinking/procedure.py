@@ -29,6 +29,7 @@ from harness.hunt.shrinking.ways import first_ways, last_ways, suspects_in, susp
 from nightowl_base.counts import Counts
 
 BEFORE, MEASURING = "playing the whole trace", "measuring"
+_CHECKING = "checking on a new engine"
 # So many clean runs rule out a rate of 1 in 10, at 95%.
 RUNS_TO_GIVE_UP = 29
 MEASURING_RUNS = 10
@@ -38,6 +39,8 @@ _QUICK_SECONDS, _QUICK_RUNS = 10, 3
 _SURE_OF_TOKENS = 0.75
 # Most known faults need no more, so fewer are not worth the further runs.
 _FEW_REQUESTS = 3
+# A fault that shows every time is seldom missed by so many cuts in a row.
+_PASSES_TO_DOUBT = 12
 
 
 class Procedure:
@@ -94,6 +97,27 @@ class Procedure:
         broke_a_rule = any(fault.rule for fault in trial.trace.faults)
         is_engine_lost = trial.start == "warm" and not broke_a_rule
         shrinker = Shrinker(seen, self._width, self.cost.in_passes if is_engine_lost else lambda: 1)
+        search = self._smallest(shrinker, trial, start, broke_a_rule=broke_a_rule)
+        if trial.start == "warm" and broke_a_rule and self._can_start:
+            if (found := (yield from _unless_misled(search, shrinker, trial))) is None:
+                return
+            trial = found
+        else:
+            trial = yield from search
+        trial = replace(trial, start=start, stage=_CHECKING)
+        larger = [
+            replace(each, start=start, stage=trial.stage)
+            for each in self._failed
+            if len(each.trace.requests) > len(trial.trace.requests)
+        ]
+        ways = last_ways(trial, shrinker.rate, larger[-1:], self._switches)
+        checked = yield from surest(ways, self._width)
+        # What was found on cold starts is no artefact, however rarely it shows.
+        self.result = checked[0] if checked else trial if start == "cold" else None
+
+    def _smallest(
+        self, shrinker: Shrinker, trial: Trial, start: Start, *, broke_a_rule: bool
+    ) -> Search[Trial, Trial]:
         if len(trial.trace.requests) > 2:  # with short texts, every later run is quicker
             trial = yield from _with_least_tokens(replace(trial, stage="dropping requests"))
         if trial.trace.rounds > 1 and not broke_a_rule:
@@ -108,16 +132,34 @@ class Procedure:
         trial = yield from _fewer_tokens(shrinker, trial)
         if len(trial.trace.requests) > SEARCHED_ONCE:  # also, some only filled a wait, now gone
             trial = yield from _fewer_requests(shrinker, trial)
-        trial = replace(trial, start=start, stage="checking on a new engine")
-        larger = [
-            replace(each, start=start, stage=trial.stage)
-            for each in self._failed
-            if len(each.trace.requests) > len(trial.trace.requests)
-        ]
-        ways = last_ways(trial, shrinker.rate, larger[-1:], self._switches)
-        checked = yield from surest(ways, self._width)
-        # What was found on cold starts is no artefact, however rarely it shows.
-        self.result = checked[0] if checked else trial if start == "cold" else None
+        return trial
+
+
+def _unless_misled(
+    search: Search[Trial, Trial], shrinker: Shrinker, failing: Trial
+) -> Search[Trial, Trial | None]:
+    """Give up a search whose latest failure came only of what earlier runs left in the engine.
+
+    After such a failure every run passes, and each would be put down to luck.
+    """
+    passes, is_doubted = 0, True
+    try:
+        batch = next(search)
+        while True:
+            results = yield batch
+            passes += len(batch)
+            for trial in compress(batch, results):
+                failing, passes, is_doubted = trial, 0, True
+            if is_doubted and passes >= _PASSES_TO_DOUBT:
+                again = replace(failing, start="fresh", stage=_CHECKING)
+                often, *_ = last_ways(again, shrinker.rate, (), ())
+                if not (yield from tally(often, STREAK, 1, 1)).failures:
+                    return None
+                is_doubted = False
+            batch = search.send(results)
+    except StopIteration as end:
+        smallest: Trial = end.value
+        return smallest
 
 
 def _streak(way: Trial) -> int:

@@ -63,14 +63,14 @@ def first_ways(whole: Trial, switches: Sequence[Switch]) -> list[Trial]:
     alone = whole.of(_at_once([each for each in requests if each.id in ids]))
     if not suspects or whole.trace.controls_the_server:
         alone = stretch = whole
-    ways = [alone, stretch]
-    # Only for a breakdown, since a rule's verdict may hang on an answer's length.
-    if not any(fault.rule for fault in whole.trace.faults):
-        ways = [_lingering(alone), *ways, _briefly_and_often(alone)]
-        suspects = brief(suspects)
-    ways += [_taking_over_slots(alone, suspects), _repeated(alone, _SOME_ROUNDS)]
-    ways += [whole.of(requests), *_harder(stretch, switches), _repeated(alone, _MANY_ROUNDS), whole]
-    return _distinct(ways)
+    if any(fault.rule for fault in whole.trace.faults):
+        # Its verdict may hang on an answer's length, so the faulty request stays as it was.
+        ways = [alone, _taking_over_slots(alone, suspects), stretch]
+    else:
+        ways = [_lingering(alone), alone, stretch, _briefly_and_often(alone)]
+        ways += [_taking_over_slots(alone, brief(suspects))]
+    ways += [_repeated(alone, _SOME_ROUNDS), whole.of(requests), *_harder(stretch, switches)]
+    return _distinct([*ways, _repeated(alone, _MANY_ROUNDS), whole])
 
 
 def last_ways(

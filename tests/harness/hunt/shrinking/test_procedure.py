@@ -244,3 +244,18 @@ def test_every_trial_is_the_same_trace_when_it_is_read_back(tmp_path):
 def read_back(folder, content):
     (folder / "trace.json").write_bytes(content)
     return read_trace(folder / "trace.json")
+
+
+def test_one_failure_that_a_kept_engine_lent_does_not_set_off_an_endless_search():
+    lent = iter([True])
+
+    def fails(trial):
+        ids = {each.id for each in trial.trace.requests}
+        is_lent = trial.start == "warm" and len(ids) == 2 and next(lent, False)
+        return is_lent or ids == {118, 119, 120}
+
+    requests = [replace(each, body=each.body | dict.fromkeys("abcdefgh", 1)) for each in REQUESTS]
+    fault = replace(violation("pick: so"), suspects=[118, 119, 120])
+    result, measured, trials = shrunk(fails, requests, fault)
+    assert (len(result.trace.requests), measured) == (3, [True] * 10)
+    assert sum(trial.start == "warm" for trial in trials) < 25
