@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from evals.gates.drift import DEFAULT_FLOOR
+from evals.traffic.trace_file import read_trace
 from harness.engine.lm_eval_install import lm_eval_python
 from tests.support.engines import write_matrix, write_sums
 from tests.support.gates import gated, lm_eval_config, set_faults
@@ -137,11 +138,13 @@ def test_lm_eval_itself_on_a_group_as_chat_and_with_null_answers(real, tmp_path,
     write_matrix(tmp_path, checks)
     set_faults(tmp_path / "ci", wrong=[1, 2])
 
-    attempts, _ = attempts_of(real, "run")
+    attempts, result = attempts_of(real, "run")
 
     assert (attempts["sound"]["outcome"], attempts["sound"]["metrics"]["correct"]) == ("passed", 38)
     assert attempts["null"]["message"] == "the server gave a null completion"
     assert len(journal.requests()[0]["body"]["messages"]) == 3
+    trace = read_trace(real.folder / result["bundle"] / attempts["null"]["logs"]["trace"])
+    assert [len(each.body["messages"]) for each in trace.requests] == [3] * 40
 
 
 def test_a_healthy_rerun_passes_the_drift_gate(healthy):
