@@ -69,9 +69,11 @@ def shrink_faults(folder, row, model=SMALLEST_MODEL):
     env = old_environment() if is_old else planted_environment(folder / "fault", row)
     nightowl = real_nightowl(folder)
     attempt = traffic(nightowl, model, env)
-    others = [each["signature"] for each in attempt["violations"] if DIED not in each["title"]]
+    faults = [attempt["diagnosis"]]
+    if is_old:  # an engine's death is the attempt's own fault already
+        faults += [each for each in attempt["violations"] if DIED not in each["title"]]
     with closing(ForkServers()) as forks:
-        for signature in dict.fromkeys([attempt["diagnosis"]["signature"], *others * is_old]):
+        for signature in dict.fromkeys(fault["signature"] for fault in faults):
             began = time.monotonic()
             arguments = (attempt["id"], "--signature", signature, "--json")
             result = nightowl("shrink", *arguments, env=env, timeout=HOUR)

@@ -33,7 +33,7 @@ _USUALLY_NEEDED = 2.0
 # The chance that the later half holds the whole cause, the earlier, and each of the alternating
 # ones, which part neighbours. Below the last chance a half is tried no further.
 _IN_A_HALF, _GIVING_UP = (0.4, 0.4, 0.2, 0.2), 0.1
-_FEWEST_TO_ALTERNATE = 4
+_FEWEST_TO_ALTERNATE = 5
 # A longer result is searched again, since luck may have kept some of it.
 SEARCHED_ONCE = 2
 
@@ -84,8 +84,9 @@ class Shrinker:
     ) -> Search[Candidate, tuple[range, list[set[int]]]]:
         """The places of a half that failed; or none, and the places of each run that passed."""
         places, middle = range(len(items)), len(items) // 2
-        halves = [places[middle:], places[:middle], places[1::2], places[::2]]
-        halves = halves[: 2 if len(items) <= _FEWEST_TO_ALTERNATE else None]
+        halves = [places[middle:], places[:middle]]
+        if len(items) >= _FEWEST_TO_ALTERNATE:
+            halves += [places[1::2], places[::2]]
         # Each half is a chain of one step: the cause is not within it, or it is.
         beliefs = [np.outer([1 - each, each], self._rates) for each in _IN_A_HALF[: len(halves)]]
         passed: list[set[int]] = []
